@@ -1,0 +1,76 @@
+// Package provider defines what Atoll needs from a cloud. An implementation
+// translates to one API and decides nothing: policy is the planner's.
+package provider
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// ErrNotOwned is wrapped by a call aimed at a resource of another owner.
+var ErrNotOwned = errors.New("it does not carry this cluster's ID")
+
+// Provider is one account of one cloud. Its methods are safe for concurrent use.
+type Provider interface {
+	Reader
+	Networks
+	Servers
+}
+
+// Reader observes a cloud and changes nothing in it.
+type Reader interface {
+	// Project names the account that the credentials lead to. An identity is
+	// bound to it, so that a wrong credential cannot look like an empty cloud.
+	Project(ctx context.Context) (string, error)
+	// Inventory is complete or an error, never partial.
+	Inventory(ctx context.Context) (world.Inventory, error)
+}
+
+// Networks manages the private network of a site.
+type Networks interface {
+	// CreateNetwork returns the owner's network, made now or by an earlier call.
+	CreateNetwork(ctx context.Context, req NetworkRequest) (world.Network, error)
+	// DeleteNetwork succeeds if the network is gone already, and fails while it has servers.
+	DeleteNetwork(ctx context.Context, owner world.Owner, id string) error
+}
+
+// NetworkRequest describes a network to create.
+type NetworkRequest struct {
+	Owner world.Owner
+	// Avoid lists ranges that the subnet must not overlap.
+	Avoid []netip.Prefix
+}
+
+// Servers manages machines.
+type Servers interface {
+	// CreateServer returns once the cloud has accepted the server, which may still be starting.
+	CreateServer(ctx context.Context, req ServerRequest) (world.Server, error)
+	// StartServer boots a stopped server, and succeeds on a running one.
+	StartServer(ctx context.Context, owner world.Owner, id string) (world.Server, error)
+	// DeleteServer returns once the server is gone, and succeeds if it was already.
+	DeleteServer(ctx context.Context, owner world.Owner, id string) error
+}
+
+// ServerRequest describes a server to create. Its host name is Tags.Machine.
+type ServerRequest struct {
+	Tags world.ServerTags
+	// Nonce is the same for every attempt to create one machine. A cloud with
+	// idempotency tokens answers a repeat with the first server.
+	Nonce     string
+	NetworkID string
+	Size      string
+	Image     string
+	Zone      string
+	// UserData is a cloud-config document. It holds a key, so it is never logged.
+	UserData []byte
+}
+
+// ImageFetcher is a provider whose machine images are kept on the operator's host.
+type ImageFetcher interface {
+	// FetchImage puts an image in the cache unless it is there, and describes
+	// slow work to progress in short phrases.
+	FetchImage(ctx context.Context, image string, progress func(status string)) error
+}

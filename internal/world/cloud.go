@@ -1,0 +1,70 @@
+package world
+
+import "net/netip"
+
+// TagFormat is the version of the tag layout on cloud resources.
+const TagFormat = 1
+
+// Owner says whose a cloud resource is. Only ClusterID proves ownership.
+type Owner struct {
+	ClusterID   string
+	ClusterName string
+	// Site is the provider's name in the spec.
+	Site string
+}
+
+// Inventory is a complete list of what carries Atoll's tags in one cloud project,
+// for any cluster.
+type Inventory struct {
+	Networks []Network
+	Servers  []Server
+}
+
+// Network is the private network of one site.
+type Network struct {
+	ID     string
+	Owner  Owner
+	Subnet netip.Prefix
+	MTU    int
+}
+
+// ServerState is a server's power state in its cloud.
+type ServerState string
+
+// The states that providers map their own to.
+const (
+	ServerStarting ServerState = "starting"
+	ServerRunning  ServerState = "running"
+	ServerStopped  ServerState = "stopped"
+	ServerDeleting ServerState = "deleting"
+	ServerFailed   ServerState = "failed"
+)
+
+// ServerTags is what Atoll writes on a server in the call that creates it. It is
+// enough to rebuild the machine's entry in the record.
+type ServerTags struct {
+	Owner   Owner
+	Machine string
+	Pool    string
+	Role    string
+	Slot    int
+	// Shape is a hash of the settings that only a replacement can change.
+	Shape string
+}
+
+// Server is a machine as its cloud reports it.
+type Server struct {
+	ID    string
+	Tags  ServerTags
+	State ServerState
+	// Fault is the cloud's own explanation of ServerFailed.
+	Fault string
+	// Address is where Atoll and other sites reach the server.
+	Address netip.Addr
+	// PrivateAddress is where machines of the same site reach it.
+	PrivateAddress netip.Addr
+	// ProviderID is the cloud's own form of a Node's provider ID.
+	ProviderID   string
+	Region, Zone string
+	Size         string
+}
