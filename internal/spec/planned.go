@@ -1,0 +1,68 @@
+package spec
+
+import (
+	"reflect"
+	"regexp"
+	"slices"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// plannedFields lists the keys of a section that belong to the format but that
+// nothing acts on. They are refused, never accepted and ignored.
+func plannedFields(section reflect.Type) []string {
+	switch section {
+	case reflect.TypeFor[Cluster]():
+		return []string{"protect", "access", "machineDefaults", "addresses", "balancers", "services", "dns", "backups", "addons"}
+	case reflect.TypeFor[Kubernetes]():
+		return []string{"api", "flags"}
+	case reflect.TypeFor[Network]():
+		return []string{"cni"}
+	case reflect.TypeFor[Provider]():
+		return []string{"cloudscale", "openstack", "hetzner", "aws", "gcp", "static", "network", "ssh"}
+	case reflect.TypeFor[Pool]():
+		return []string{
+			"rollout", "disk", "renamedFrom", "hosts", "publicAddress",
+			"proxy", "trustedCAs", "registries", "sysctls", "files",
+		}
+	case reflect.TypeFor[Controller]():
+		return []string{"repairAfter", "git"}
+	}
+	return nil
+}
+
+// standsInFor names the required field that a planned one takes the place of, or "".
+func standsInFor(planned string) string {
+	if planned == "hosts" {
+		return "count"
+	}
+	return ""
+}
+
+var laterFormat = regexp.MustCompile(`^atoll/v([2-9]|[1-9][0-9]+)((alpha|beta)[0-9]+)?$`)
+
+// plannedValueFault refuses the values of existing fields that nothing acts on.
+func plannedValueFault(section reflect.Type, name string, value *yaml.Node) *fault {
+	switch section {
+	case reflect.TypeFor[Cluster]():
+		if name == "apiVersion" && laterFormat.MatchString(value.Value) {
+			return unsupported("the newer format "+quote(value.Value), "upgrade Atoll")
+		}
+	case reflect.TypeFor[Pool]():
+		if name == "role" && slices.Contains([]string{"balancer", "bastion"}, value.Value) {
+			return unsupported("the role "+quote(value.Value), "use control-plane or worker")
+		}
+		if name == "count" && value.Kind == yaml.MappingNode {
+			return unsupported("a count with min and max", "write a fixed number")
+		}
+	case reflect.TypeFor[Controller]():
+		if enabled, _ := parseBool(value.Value); name == "enabled" && enabled {
+			return unsupported("the controller", "set `enabled: false`, or leave it out")
+		}
+	}
+	return nil
+}
+
+func unsupported(what, remedy string) *fault {
+	return &fault{"this version of Atoll does not support " + what, remedy}
+}

@@ -1,0 +1,101 @@
+package spec
+
+import "reflect"
+
+// Provider has exactly one cloud set.
+//
+// A new cloud is a field here and a file whose type implements cloud. The
+// loader, the schema and Template find it through the field.
+type Provider struct {
+	Local *Local `json:"local,omitempty" doc:"Machines on this Linux host. Each local provider is a separate site."`
+}
+
+// cloud is what the spec knows of one kind of provider.
+type cloud interface {
+	// fillPool sets the cloud's defaults where the file gave no value.
+	fillPool(pool *Pool, at *place)
+	// check looks at the cloud's settings, found at `at`, and at the pools that it runs.
+	check(r *report, at *place, pools []placedPool)
+	// template is the starting spec, with {{name}} and {{version}} to fill in.
+	template() string
+}
+
+type placedPool struct {
+	Pool
+	at *place
+}
+
+// cloudFields lists the fields of Provider that hold a cloud.
+func cloudFields() []field {
+	var clouds []field
+	for _, f := range fieldsOf(reflect.TypeFor[Provider]()) {
+		if f.typ.Implements(reflect.TypeFor[cloud]()) {
+			clouds = append(clouds, f)
+		}
+	}
+	return clouds
+}
+
+type namedCloud struct {
+	cloud
+	kind string
+}
+
+// clouds lists those of kinds that are set.
+func (p Provider) clouds(kinds []field) []namedCloud {
+	var set []namedCloud
+	for _, f := range kinds {
+		if value := reflect.ValueOf(p).Field(f.index); !value.IsNil() {
+			set = append(set, namedCloud{value.Interface().(cloud), f.name})
+		}
+	}
+	return set
+}
+
+// Kind is the key of the provider's cloud in the spec, such as "local", or empty if none is set.
+func (p Provider) Kind() string {
+	if set := p.clouds(cloudFields()); len(set) > 0 {
+		return set[0].kind
+	}
+	return ""
+}
+
+// checkProviders also fills in the defaults that each cloud has for its pools.
+func checkProviders(r *report, c *Cluster, root *place) {
+	poolsOf := map[string][]string{}
+	for _, name := range sortedKeys(c.Pools) {
+		if provider := c.Pools[name].Provider; root.at("pools", name, "provider").usable() {
+			poolsOf[provider] = append(poolsOf[provider], name)
+		}
+	}
+	kinds := cloudFields()
+	for _, name := range sortedKeys(c.Providers) {
+		at := root.at("providers", name)
+		if r.full() {
+			return
+		}
+		if !at.usable() {
+			continue
+		}
+		set := c.Providers[name].clouds(kinds)
+		// A key that was refused may be the cloud that the user meant.
+		if len(set) != 1 && !at.hasStrayKey {
+			r.add(at.key, at, &fault{
+				"the provider names " + counted(len(set), "cloud"),
+				"give it exactly one, as in `local: {}`; the clouds are: " + series(fieldNames(kinds), "and"),
+			})
+		}
+		r.add(at.key, at, nameFault("provider name", name))
+		if len(set) != 1 {
+			continue
+		}
+		var pools []placedPool
+		for _, poolName := range poolsOf[name] {
+			pool := placedPool{c.Pools[poolName], root.at("pools", poolName)}
+			set[0].fillPool(&pool.Pool, pool.at)
+			c.Pools[poolName] = pool.Pool
+			pools = append(pools, pool)
+		}
+		set[0].check(r, at.at(set[0].kind), pools)
+	}
+}
