@@ -1,11 +1,15 @@
 package spec
 
 import (
+	"fmt"
 	"reflect"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
+
+// maxNamedEntries leaves room for an entry for each Node of the largest cluster that Kubernetes supports.
+const maxNamedEntries = 5000
 
 // decoder fills the spec's structs from a node tree that inspect has passed.
 // It goes on after a problem, and marks the place of each value that failed.
@@ -161,6 +165,10 @@ func (d *decoder) leftOut(out reflect.Value, f *field, at *place) {
 
 // named decodes a mapping whose keys the user chooses. An empty one stays nil, as JSON gives it back.
 func (d *decoder) named(entries []entry, out reflect.Value, f field, at *place) {
+	if len(entries) > maxNamedEntries {
+		d.refuse(at, &fault{fmt.Sprintf("there are more than %d entries here", maxNamedEntries), "remove what the cluster does not need"})
+		return
+	}
 	if len(entries) > 0 {
 		out.Set(reflect.MakeMapWithSize(out.Type(), len(entries)))
 	}
