@@ -26,7 +26,7 @@ func condaBundle(version, arch string) bundle {
 			return err
 		}
 		report.status("downloading from conda-forge")
-		output, err := micromamba.run(ctx, "create", "--yes", "--quiet", "--prefix", prefix, "--platform", platform,
+		output, err := micromamba.run(ctx, "create", "--yes", "--prefix", prefix, "--platform", platform,
 			"--override-channels", "--channel", "conda-forge", "--no-deps",
 			"kubernetes-server=="+version, "kubernetes-node=="+version, "kubernetes-client=="+version)
 		if strings.Contains(output, "does not exist") {
@@ -38,7 +38,7 @@ func condaBundle(version, arch string) bundle {
 			return fmt.Errorf("take the programs from conda-forge's packages: %w", err)
 		}
 		// This takes the environment off the list that micromamba keeps in the user's home.
-		_, err = micromamba.run(ctx, "env", "remove", "--yes", "--quiet", "--prefix", prefix)
+		_, err = micromamba.run(ctx, "env", "remove", "--yes", "--prefix", prefix)
 		return err
 	}
 	return bundle{
