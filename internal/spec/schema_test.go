@@ -102,8 +102,11 @@ func TestSchemaRejects(t *testing.T) {
 		"taint":              base + "    taints: [a=b]\n",
 		"pool name":          edit("workers", "Workers"),
 	} {
-		if problemsOf(t, text); schema.Validate(asEditorReads(t, text)) == nil {
-			t.Errorf("%s: accepted", name)
+		if _, err := spec.Parse("c.yaml", []byte(text)); err == nil {
+			t.Errorf("%s: the loader accepts it", name)
+		}
+		if schema.Validate(asEditorReads(t, text)) == nil {
+			t.Errorf("%s: the schema accepts it", name)
 		}
 	}
 }

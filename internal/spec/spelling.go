@@ -23,6 +23,8 @@ func lookalikeFault(c rune) *fault {
 		return &fault{fmt.Sprintf("this is an invisible character (%U)", c), "delete it"}
 	case strings.ContainsRune("‘’‚‛“”„‟«»", c):
 		return &fault{fmt.Sprintf("this is a typographic quote (%c)", c), `replace it with a plain " or '`}
+	case c >= '！' && c <= '～':
+		return &fault{fmt.Sprintf("this is a full-width character (%c)", c), fmt.Sprintf("replace it with a plain %c", c-'！'+'!')}
 	case unicode.Is(unicode.Pd, c) || c == '−':
 		return &fault{fmt.Sprintf("this is a typographic dash (%U)", c), "replace it with a plain -"}
 	}

@@ -25,11 +25,17 @@ func explainSyntax(text string, parser *yaml.Decoder, err error) (position, *fau
 	if strings.HasPrefix(message, "exceeded max depth") {
 		return stop, tooDeep()
 	}
-	if where, wrong := firstLookalike(text, min(context.line, stop.line), stop.line); wrong != nil {
+	// A key with a wrong space after its colon is read as text, and fails only on the next line.
+	above, line := linesAt(text, stop.line)
+	if where, wrong := firstLookalike(text, min(context.line, above), stop.line); wrong != nil {
 		return where, wrong
 	}
-	if where, found := tabInIndentation(text, stop.line); found {
-		return where, &fault{"YAML does not allow a tab in indentation", "indent with spaces"}
+	content := strings.TrimLeft(line, " \t-")
+	if tab := strings.IndexByte(line[:len(line)-len(content)], '\t'); tab >= 0 {
+		return position{stop.line, tab + 1}, &fault{"YAML does not allow a tab in indentation", "indent with spaces"}
+	}
+	if strings.HasPrefix(content, "```") {
+		return position{stop.line, 1}, &fault{"this is a Markdown code fence", "remove the lines that start with ```"}
 	}
 	switch message {
 	case "found unexpected end of stream", "found unexpected document indicator":
@@ -76,14 +82,16 @@ func parserMark(parser *yaml.Decoder, owner, name string) position {
 	return position{read("line") + 1, read("column") + 1}
 }
 
-func tabInIndentation(text string, number int) (position, bool) {
+// linesAt gives the number of the last line with content before a line, and that line's own text.
+func linesAt(text string, number int) (above int, line string) {
 	current := 0
 	for line := range strings.Lines(text) {
 		if current++; current == number {
-			indentation := line[:len(line)-len(strings.TrimLeft(line, " \t-"))]
-			tab := strings.IndexByte(indentation, '\t')
-			return position{number, tab + 1}, tab >= 0
+			return above, line
+		}
+		if !isBlank(line) {
+			above = current
 		}
 	}
-	return position{}, false
+	return above, ""
 }
