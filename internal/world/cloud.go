@@ -26,6 +26,9 @@ type Network struct {
 	Owner  Owner
 	Subnet netip.Prefix
 	MTU    int
+	// Outdated says what differs from the spec, and is empty if nothing does.
+	// Repeating CreateNetwork brings the network in line.
+	Outdated string
 }
 
 // ServerState is a server's power state in its cloud.

@@ -1,0 +1,36 @@
+package nodedoc
+
+// Places on a machine that both the sender and the agent rely on.
+const (
+	AgentPath = "/usr/local/bin/atoll-agent"
+	CtrPath   = "/usr/local/bin/ctr"
+	StateDir  = "/var/lib/atoll"
+	// BlobDir holds programs and image archives under their SHA-256.
+	BlobDir    = StateDir + "/blobs"
+	RecordPath = StateDir + "/record.json"
+	MeshPath   = "/etc/atoll/mesh.json"
+	// CAPath is the Kubernetes CA's certificate.
+	CAPath = "/etc/kubernetes/pki/ca.crt"
+)
+
+// Units that the agent itself refers to.
+const (
+	AgentUnit      = "atoll-agent"
+	MeshUnit       = "atoll-mesh"
+	ContainerdUnit = "containerd"
+)
+
+// MeshLink is the WireGuard interface.
+const MeshLink = "atoll0"
+
+// Ports of a machine.
+const (
+	MeshPort = 51871
+	// RosterPort is privileged, so that no ordinary process can pose as the roster's source.
+	RosterPort = 871
+	APIPort    = 6443
+	// ProxyPort leads, on loopback, to any working API server.
+	ProxyPort    = 6444
+	EtcdPort     = 2379
+	EtcdPeerPort = 2380
+)

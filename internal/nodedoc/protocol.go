@@ -1,0 +1,35 @@
+package nodedoc
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// NotePrefix starts the lines of the agent's error stream that are progress, not part of an error.
+const NotePrefix = "> "
+
+// Enrolment is what a new machine answers to "atoll-agent enrol".
+type Enrolment struct {
+	// HostKey is the machine's own SSH key, to be signed, in authorized_keys form.
+	HostKey string    `json:"hostKey"`
+	Clock   time.Time `json:"clock"`
+}
+
+// LockSilence is how long "atoll-agent lock" keeps the lock for a writer that
+// has stopped sending requests.
+const LockSilence = 30 * time.Second
+
+// LockRequest is one line to "atoll-agent lock". The first names the holder;
+// later ones store the record or, when empty, show that the holder is alive.
+type LockRequest struct {
+	Holder string          `json:"holder,omitempty"`
+	Record json.RawMessage `json:"record,omitempty"`
+}
+
+// LockReply answers each LockRequest.
+type LockReply struct {
+	// HeldBy names the other writer when the lock was refused.
+	HeldBy string `json:"heldBy,omitempty"`
+	// Revision is that of the machine's copy of the record.
+	Revision int64 `json:"revision"`
+}

@@ -1,0 +1,45 @@
+package render
+
+import (
+	_ "embed"
+	"encoding/base64"
+	"strings"
+)
+
+// AdminGroup is the group of admin kubeconfigs. Unlike system:masters it has its
+// rights by a binding, which can be taken away.
+const AdminGroup = "atoll:admins"
+
+var (
+	//go:embed addons/access.yaml
+	accessManifest string
+	//go:embed addons/dns.yaml
+	dnsManifest string
+)
+
+// Addon is a set of Kubernetes objects that every cluster has.
+type Addon struct {
+	Name string
+	// Purpose says why a cluster needs it.
+	Purpose string
+	// Manifest is YAML, one object a document.
+	Manifest string
+}
+
+// Addons lists the built-in add-ons in the order in which they are applied.
+func Addons(c *Cluster) []Addon {
+	// Every value is an address, a checked DNS name or base64, so none needs quoting.
+	fill := strings.NewReplacer(
+		"${ADMIN_GROUP}", AdminGroup,
+		"${KUBELET_CLIENT}", kubeletClientUser,
+		"${CA}", base64.StdEncoding.EncodeToString([]byte(c.Identity.CA)),
+		"${API_IP}", c.Network.APIServiceIP().String(),
+		"${DNS_IP}", c.Network.DNSServiceIP().String(),
+		"${DOMAIN}", c.Network.Domain,
+		"${COREDNS_IMAGE}", c.Release.CoreDNS.Reference,
+	)
+	return []Addon{
+		{Name: "access", Purpose: "admins, logs and exec need their roles", Manifest: fill.Replace(accessManifest)},
+		{Name: "dns", Purpose: "pods find Services through CoreDNS", Manifest: fill.Replace(dnsManifest)},
+	}
+}

@@ -1,0 +1,133 @@
+package world
+
+import (
+	"maps"
+	"reflect"
+)
+
+// API is what the Kubernetes API reported, apart from its Nodes.
+type API struct {
+	// Through names the machine whose API server answered.
+	Through string
+	// Addons says for each built-in add-on whether its objects are Absent, or
+	// else whether they are as they should be.
+	Addons map[string]Seen[bool]
+	// DNSReady is set once a cluster DNS pod serves; DNSProblem says why none does.
+	DNSReady   bool
+	DNSProblem string
+}
+
+// Node is a machine as Kubernetes sees it.
+type Node struct {
+	Ready bool
+	// Problem is the kubelet's reason for not being ready.
+	Problem string
+	Version string
+	// BootID is that of the boot which the status describes.
+	BootID string
+	// Marks are those on the Node that Atoll set or would set.
+	Marks Marks
+}
+
+// Marks are the parts of a Node that Atoll owns.
+type Marks struct {
+	Labels  map[string]string
+	Taints  []Taint
+	PodCIDR string
+}
+
+// Taint is a Node's taint. Key and Effect together identify it.
+type Taint struct{ Key, Value, Effect string }
+
+// Same reports whether the two cannot both be on a Node.
+func (t Taint) Same(other Taint) bool { return t.Key == other.Key && t.Effect == other.Effect }
+
+// JoiningTaint is what a kubelet registers with. It keeps pods off the Node
+// until Atoll replaces it with the pool's labels and taints.
+const JoiningTaint = "atoll/joining"
+
+// Etcd is what etcd reported.
+type Etcd struct{ Members []EtcdMember }
+
+// EtcdMember is one entry of etcd's member list.
+type EtcdMember struct {
+	ID      uint64
+	Name    string
+	PeerURL string
+	Learner bool
+	Leader  bool
+	// Problem is empty for a member that answers, has a leader and has no alarm.
+	Problem string
+}
+
+// APISeen is a read of the Kubernetes API.
+type APISeen struct {
+	API   Seen[API]
+	Nodes map[string]Node
+}
+
+func (f APISeen) fold(w *World) {
+	if w.API.Is != f.API.Is {
+		w.changeAll()
+	}
+	known := w.API.Value.Addons
+	w.API = f.API
+	w.API.Value.Addons = maps.Clone(f.API.Value.Addons)
+	for name := range f.API.Value.Addons {
+		if !w.fresh(OfAddon, name) {
+			w.API.Value.Addons[name] = known[name]
+		}
+	}
+	for name, m := range w.Machines {
+		seen := Seen[Node]{Is: f.API.Is, Err: f.API.Err}
+		if f.API.Is == Present {
+			node, found := f.Nodes[name]
+			if seen = Have(node); !found {
+				seen = None[Node]()
+			}
+		}
+		if w.fresh(OfMachine, name) && (seen.Is != m.Node.Is || !reflect.DeepEqual(seen.Value, m.Node.Value)) {
+			w.change(name).Node = seen
+		}
+	}
+}
+
+// NodeSeen is a Node after a step.
+type NodeSeen struct {
+	Machine string
+	Node    Seen[Node]
+}
+
+func (f NodeSeen) fold(w *World) { w.change(f.Machine).Node = f.Node }
+
+// APIExpected predicts an API that is about to start, with the Nodes that will register.
+type APIExpected struct{ API Seen[API] }
+
+func (f APIExpected) fold(w *World) {
+	w.API = f.API
+	for _, m := range w.Machines {
+		if m.Node.Is == Unknown {
+			m.Node = Seen[Node]{Is: Pending}
+		}
+	}
+	w.changeAll()
+}
+
+// AddonApplied says that an add-on's objects are as they should be.
+type AddonApplied struct{ Name string }
+
+func (f AddonApplied) fold(w *World) {
+	addons := map[string]Seen[bool]{}
+	maps.Copy(addons, w.API.Value.Addons)
+	addons[f.Name] = Have(true)
+	w.API.Value.Addons = addons
+}
+
+// EtcdSeen is a read of etcd.
+type EtcdSeen struct{ Etcd Seen[Etcd] }
+
+func (f EtcdSeen) fold(w *World) {
+	if w.fresh(OfEtcd, "") {
+		w.Etcd = f.Etcd
+	}
+}

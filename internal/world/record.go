@@ -1,0 +1,111 @@
+package world
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/netip"
+	"time"
+)
+
+// RecordFormat is the version of the record's layout.
+const RecordFormat = 1
+
+// Record holds intent and no secret. It is stored before Atoll acts on it.
+type Record struct {
+	Format int `json:"format"`
+	// Atoll is the newest version that has written the record; older ones are refused.
+	Atoll     string `json:"atoll"`
+	ClusterID string `json:"clusterID"`
+	KeyEpoch  int    `json:"keyEpoch"`
+	// Revision counts writes. Written settles a tie with a write that never reached a majority.
+	Revision int64     `json:"revision"`
+	Written  time.Time `json:"written"`
+	// Generation counts the specs that were applied.
+	Generation int64           `json:"generation"`
+	Spec       json.RawMessage `json:"spec"`
+	// Source is where the programs came from, kept because its default depends on the host.
+	Source   string           `json:"source"`
+	Machines map[string]Entry `json:"machines"`
+	// Serials holds the last serial number of each pool, so that no name is used twice.
+	Serials map[string]int `json:"serials"`
+	// MeshRevision grows whenever the roster changes.
+	MeshRevision int64   `json:"meshRevision"`
+	Images       []Image `json:"images,omitempty"`
+}
+
+// Entry is one machine in the record.
+type Entry struct {
+	Pool  string `json:"pool"`
+	Role  string `json:"role"`
+	Site  string `json:"site"`
+	Zone  string `json:"zone"`
+	Shape string `json:"shape"`
+	// Slot gives the mesh address and the pod range.
+	Slot int `json:"slot"`
+	Enrolment
+	// EtcdPeers names the members that this one started with.
+	EtcdPeers []EtcdPeer `json:"etcdPeers,omitempty"`
+}
+
+// EntryFromTags rebuilds as much of an entry as a server carries.
+func EntryFromTags(server Server) Entry {
+	tags := server.Tags
+	return Entry{Pool: tags.Pool, Role: tags.Role, Site: tags.Owner.Site, Zone: server.Zone, Shape: tags.Shape, Slot: tags.Slot}
+}
+
+// Enrolment is what Atoll learns when it first reaches a machine.
+type Enrolment struct {
+	ServerID       string     `json:"serverID,omitempty"`
+	MeshKey        string     `json:"meshKey,omitempty"`
+	Address        netip.Addr `json:"address,omitzero"`
+	PrivateAddress netip.Addr `json:"privateAddress,omitzero"`
+}
+
+// Enrolled reports whether the machine has its own host key; from then on the
+// throwaway key of its user data is refused.
+func (e Enrolment) Enrolled() bool { return e.ServerID != "" }
+
+// EtcdPeer is a member of etcd's initial cluster.
+type EtcdPeer struct {
+	Name string `json:"name"`
+	Slot int    `json:"slot"`
+}
+
+// Image is an archive that "atoll image load" put on every node.
+type Image struct {
+	SHA256     string   `json:"sha256"`
+	References []string `json:"references"`
+}
+
+// Clone copies the record. Entries and slices are never edited in place.
+func (r *Record) Clone() *Record {
+	c := *r
+	c.Machines, c.Serials = maps.Clone(r.Machines), maps.Clone(r.Serials)
+	return &c
+}
+
+// Newer reports whether r supersedes other, which may be nil.
+func (r *Record) Newer(other *Record) bool {
+	if other == nil || r.Revision != other.Revision {
+		return other == nil || r.Revision > other.Revision
+	}
+	return r.Written.After(other.Written)
+}
+
+// ParseRecord reads a stored record.
+func ParseRecord(data []byte) (*Record, error) {
+	var head struct{ Format int }
+	if json.Unmarshal(data, &head) == nil && head.Format > RecordFormat {
+		return nil, fmt.Errorf("it has format %d and this Atoll reads format %d; use a newer Atoll", head.Format, RecordFormat)
+	}
+	var r Record
+	if err := json.Unmarshal(data, &r); err != nil {
+		return nil, fmt.Errorf("it is damaged: %w", err)
+	}
+	if r.Format < 1 || r.ClusterID == "" || r.Machines == nil || r.Serials == nil {
+		return nil, errors.New("it is damaged: fields are missing")
+	}
+	return &r, nil
+}
