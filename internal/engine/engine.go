@@ -1,0 +1,87 @@
+// Package engine does the planner's I/O: it reads the world, runs steps, holds
+// the locks and stores the record. It knows no particular cloud and decides nothing.
+package engine
+
+import (
+	"context"
+
+	"github.com/atoll-project/atoll/internal/nodedoc"
+	"github.com/atoll-project/atoll/internal/plan"
+	"github.com/atoll-project/atoll/internal/provider"
+	"github.com/atoll-project/atoll/internal/render"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// Engine is the outside world, as interfaces. All of them are called from several goroutines.
+type Engine struct {
+	Vault Vault
+	// Providers has one for each provider in the spec, by its name there.
+	Providers  map[string]provider.Provider
+	Machines   Machines
+	Kubernetes Kubernetes
+	Etcd       Etcd
+	// Holder tells other writers who has the lock.
+	Holder string
+}
+
+// Vault keeps the identity, and the record until the cluster is born.
+type Vault interface {
+	Identity(ctx context.Context) (world.Seen[world.Identity], error)
+	CreateIdentity(ctx context.Context, name string, projects map[string]string) (world.Identity, error)
+	UpdateIdentity(ctx context.Context, identity world.Identity) error
+	RetireIdentity(ctx context.Context) error
+	Record(ctx context.Context) (world.Seen[*world.Record], error)
+	SaveRecord(ctx context.Context, record *world.Record) error
+	DropRecord(ctx context.Context) error
+	// Lock keeps out other writers that use the same files.
+	Lock(ctx context.Context, holder string) (unlock func(), err error)
+}
+
+// Machines reaches the agents.
+type Machines interface {
+	UserData(machine string) ([]byte, error)
+	Enrol(ctx context.Context, server world.Server, first bool, progress func(string)) (world.Report, error)
+	Report(ctx context.Context, server world.Server) world.Seen[world.Report]
+	Configure(ctx context.Context, server world.Server, node render.Node, last world.Report, donors []world.Server, progress func(string)) (world.Report, error)
+	SendRoster(ctx context.Context, server world.Server, roster nodedoc.Roster) error
+	// Record reads a control-plane machine's copy of the record.
+	Record(ctx context.Context, server world.Server) (world.Seen[*world.Record], error)
+	// Lock takes a control-plane machine's vote, and returns the revision of its copy.
+	Lock(ctx context.Context, server world.Server, holder string) (Vote, int64, error)
+}
+
+// Vote is one machine's share of the write lock. It is lost with the connection.
+type Vote interface {
+	Held() bool
+	// Store replaces the machine's copy of the record.
+	Store(ctx context.Context, record *world.Record) error
+	Release()
+}
+
+// LockedError says that another writer has a machine's vote.
+type LockedError struct{ Holder string }
+
+func (e LockedError) Error() string {
+	return "the cluster is locked by " + e.Holder + "; wait for that run to end"
+}
+
+// Kubernetes reaches the API through any of the given control-plane machines.
+type Kubernetes interface {
+	Read(ctx context.Context, via []world.Server, addons []render.Addon) (world.API, map[string]world.Node, error)
+	Mark(ctx context.Context, via []world.Server, node string, marks world.Marks) (world.Node, error)
+	Apply(ctx context.Context, via []world.Server, addon render.Addon) error
+}
+
+// Etcd reaches the members on the given control-plane machines.
+type Etcd interface {
+	Read(ctx context.Context, via []world.Server) (world.Etcd, error)
+}
+
+// Observer follows a run. It is called from several goroutines.
+type Observer interface {
+	StepStarted(step plan.Header)
+	StepProgress(step plan.Header, note string)
+	StepEnded(step plan.Header, err error)
+	// Round gives all present holds. phase may be called only during the call.
+	Round(holds []plan.Hold, phase func(machine string) plan.Phase)
+}

@@ -1,0 +1,117 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/atoll-project/atoll/internal/artifact"
+	"github.com/atoll-project/atoll/internal/identity"
+	"github.com/atoll-project/atoll/internal/nodedoc"
+	"github.com/atoll-project/atoll/internal/pki"
+	"github.com/atoll-project/atoll/internal/release"
+	"github.com/atoll-project/atoll/internal/render"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+const certificateLife = 365 * 24 * time.Hour
+
+// Configure sends a machine its document, with the content that its last report
+// shows it to lack. Donors are machines that may have a loaded image which this host does not.
+func (f *Fleet) Configure(ctx context.Context, server world.Server, node render.Node, last world.Report, donors []world.Server, progress func(string)) (world.Report, error) {
+	client, err := f.Connect(ctx, server)
+	if err != nil {
+		return world.Report{}, err
+	}
+	blobs, err := f.supply(ctx, &node, last, progress)
+	if err != nil {
+		return world.Report{}, err
+	}
+	if err := f.upload(ctx, client, blobs, donors, progress); err != nil {
+		return world.Report{}, err
+	}
+	// The document is read by the agent that it installs, which may be newer than the running one.
+	reader, err := f.Agent(last.Host.Arch)
+	if err != nil {
+		return world.Report{}, err
+	}
+	progress("applying its document")
+	if err := tell(ctx, client, nodedoc.BlobDir+"/"+reader.SHA256+" apply", node.Document, progress); err != nil {
+		return world.Report{}, err
+	}
+	return f.mustReport(ctx, server)
+}
+
+// supply fills in the document, and returns the blobs that it now refers to.
+func (f *Fleet) supply(ctx context.Context, node *render.Node, last world.Report, progress func(string)) ([]artifact.File, error) {
+	keys, err := f.Keys()
+	if err != nil {
+		return nil, err
+	}
+	manifest := node.Document.Manifest()
+	var blobs []artifact.File
+	fill := func(item, origin string, blob *string, secret *[]byte) error {
+		if origin == "" || (last.Manifest[item] == manifest[item] && !slices.Contains(last.Lost, item)) {
+			return nil
+		}
+		file, isBlob, err := f.blob(ctx, node.Supplies[origin], last.Host.Arch, progress)
+		if isBlob {
+			*blob, blobs = file.SHA256, append(blobs, file)
+			return err
+		}
+		text, err := secretOf(keys, node.Supplies[origin])
+		*secret = []byte(text)
+		return err
+	}
+	for i := range node.Document.Files {
+		file := &node.Document.Files[i]
+		if err := fill(nodedoc.FileItem(file.Path), file.Origin, &file.Blob, &file.Secret); err != nil {
+			return nil, err
+		}
+	}
+	for i := range node.Document.Images {
+		image := &node.Document.Images[i]
+		if err := fill(nodedoc.ImageItem(*image), image.Origin, &image.Blob, new([]byte)); err != nil {
+			return nil, err
+		}
+	}
+	return blobs, nil
+}
+
+// blob gives a file with no Path for a loaded image that is not in this host's cache.
+func (f *Fleet) blob(ctx context.Context, supply render.Supply, arch string, progress func(string)) (file artifact.File, isBlob bool, err error) {
+	switch supply := supply.(type) {
+	case render.Download:
+		file, err = f.Store.Get(ctx, release.Artifact(supply), arch, func(e artifact.Event) { progress("fetching " + e.Name) })
+	case render.Agent:
+		file, err = f.Agent(arch)
+	case render.LoadedImage:
+		file, _ = f.Store.Blob(supply.SHA256)
+		file.SHA256 = supply.SHA256
+	default:
+		return file, false, nil
+	}
+	return file, true, err
+}
+
+func secretOf(keys identity.Keys, supply render.Supply) (string, error) {
+	authorities := map[render.Authority]pki.Pair{render.KubernetesCA: keys.Kubernetes, render.EtcdCA: keys.Etcd, render.FrontProxyCA: keys.FrontProxy}
+	switch supply := supply.(type) {
+	case render.Authority:
+		return authorities[supply].Cert, nil
+	case render.Certificate:
+		pair, err := authorities[supply.Authority].Issue(supply.Profile, time.Now(), certificateLife)
+		return pair.Cert + pair.Key, err
+	case render.Key:
+		switch supply {
+		case render.KubernetesCAKey:
+			return keys.Kubernetes.Key, nil
+		case render.ServiceAccountKey:
+			return keys.ServiceAccount, nil
+		case render.EncryptionKey:
+			return render.EncryptionConfig(keys.Epoch, keys.Encryption), nil
+		}
+	}
+	return "", fmt.Errorf("the document asks for %T, which nothing supplies; this is a fault in Atoll, please report it", supply)
+}

@@ -1,0 +1,126 @@
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/util/retry"
+
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// ownedAnnotation lists the labels and taints that Atoll has set on a Node, so
+// that it removes its own and leaves everybody else's.
+const ownedAnnotation = "atoll/owned"
+
+type owned struct {
+	Format int      `json:"format"`
+	Labels []string `json:"labels"`
+	// Taints are each key:Effect.
+	Taints []string `json:"taints"`
+}
+
+func ownedOn(node *corev1.Node) owned {
+	var o owned
+	// With a damaged list Atoll owns nothing, and sets its marks afresh.
+	_ = json.Unmarshal([]byte(node.Annotations[ownedAnnotation]), &o)
+	return o
+}
+
+func taintID(taint corev1.Taint) string { return taint.Key + ":" + string(taint.Effect) }
+
+func (o owned) hasTaint(taint corev1.Taint) bool {
+	return taint.Key == world.JoiningTaint || slices.Contains(o.Taints, taintID(taint))
+}
+
+func (c *client) nodes(ctx context.Context) (map[string]world.Node, error) {
+	list, err := c.typed.CoreV1().Nodes().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	nodes := make(map[string]world.Node, len(list.Items))
+	for i := range list.Items {
+		nodes[list.Items[i].Name] = describe(&list.Items[i])
+	}
+	return nodes, nil
+}
+
+func describe(node *corev1.Node) world.Node {
+	seen := world.Node{
+		Problem: "the kubelet has not reported yet",
+		Version: strings.TrimPrefix(node.Status.NodeInfo.KubeletVersion, "v"),
+		BootID:  node.Status.NodeInfo.BootID,
+		Marks:   world.Marks{Labels: map[string]string{}, PodCIDR: node.Spec.PodCIDR},
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			seen.Problem = condition.Message
+			if seen.Ready = condition.Status == corev1.ConditionTrue; seen.Ready {
+				seen.Problem = ""
+			}
+		}
+	}
+	own := ownedOn(node)
+	for _, key := range own.Labels {
+		if value, set := node.Labels[key]; set {
+			seen.Marks.Labels[key] = value
+		}
+	}
+	for _, taint := range node.Spec.Taints {
+		if own.hasTaint(taint) {
+			seen.Marks.Taints = append(seen.Marks.Taints, world.Taint{Key: taint.Key, Value: taint.Value, Effect: string(taint.Effect)})
+		}
+	}
+	return seen
+}
+
+// Mark gives a Node its labels, taints and pod range in one write.
+func (a *API) Mark(ctx context.Context, via []world.Server, name string, marks world.Marks) (world.Node, error) {
+	c, _, err := a.ready(ctx, via)
+	if err != nil {
+		return world.Node{}, err
+	}
+	var node *corev1.Node
+	nodes := c.typed.CoreV1().Nodes()
+	// A new Node is written to by several controllers at once.
+	patient := retry.DefaultRetry
+	patient.Steps = 30
+	if err := retry.RetryOnConflict(patient, func() (err error) {
+		if node, err = nodes.Get(ctx, name, metav1.GetOptions{}); err != nil {
+			return err
+		}
+		setMarks(node, marks)
+		node, err = nodes.Update(ctx, node, metav1.UpdateOptions{FieldManager: fieldManager})
+		return err
+	}); err != nil {
+		return world.Node{}, fmt.Errorf("update the Node: %w", err)
+	}
+	return describe(node), nil
+}
+
+func setMarks(node *corev1.Node, marks world.Marks) {
+	before, now := ownedOn(node), owned{Format: 1, Labels: slices.Sorted(maps.Keys(marks.Labels))}
+	for _, key := range before.Labels {
+		delete(node.Labels, key)
+	}
+	for key, value := range marks.Labels {
+		metav1.SetMetaDataLabel(&node.ObjectMeta, key, value)
+	}
+	var wanted []corev1.Taint
+	for _, t := range marks.Taints {
+		wanted = append(wanted, corev1.Taint{Key: t.Key, Value: t.Value, Effect: corev1.TaintEffect(t.Effect)})
+		now.Taints = append(now.Taints, taintID(wanted[len(wanted)-1]))
+	}
+	others := slices.DeleteFunc(node.Spec.Taints, func(t corev1.Taint) bool { return before.hasTaint(t) || now.hasTaint(t) })
+	node.Spec.Taints = append(others, wanted...)
+	node.Spec.PodCIDR, node.Spec.PodCIDRs = marks.PodCIDR, []string{marks.PodCIDR}
+	// A struct of strings always marshals.
+	list, _ := json.Marshal(now)
+	metav1.SetMetaDataAnnotation(&node.ObjectMeta, ownedAnnotation, string(list))
+}

@@ -1,0 +1,38 @@
+package plan
+
+import (
+	"github.com/atoll-project/atoll/internal/spec"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// Goal is what the operator asked for. It does not change during a run.
+type Goal struct {
+	Spec *spec.Cluster
+	// Destroy aims at nothing.
+	Destroy bool
+	// InfrastructureOnly stops at the cloud's resources.
+	InfrastructureOnly bool
+	// New allows a cluster to be made beside another of the same name.
+	New bool
+	// Load lists image archives to add to those in the record.
+	Load []world.Image
+
+	// Atoll is the running version.
+	Atoll string
+	// Agents maps an architecture to the SHA-256 of the agent at hand for it.
+	Agents map[string]string
+	// DefaultSource is this host's default for downloads.source.
+	DefaultSource spec.Source
+}
+
+// Source is where programs come from: as the spec says, or else as they always have.
+func (g *Goal) Source(w *world.World) spec.Source {
+	switch record := w.Record.Value; {
+	case g.Spec.Downloads.Source != "":
+		return g.Spec.Downloads.Source
+	case record != nil:
+		return spec.Source(record.Source)
+	default:
+		return g.DefaultSource
+	}
+}

@@ -1,0 +1,31 @@
+package plan
+
+import (
+	"slices"
+
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// Health is how a cluster is doing, whatever changes are pending.
+type Health struct {
+	// Healthy is set when every machine, etcd member, the API and cluster DNS serve.
+	Healthy bool
+	Phases  map[string]Phase
+}
+
+// Assess judges a world that has been read in full.
+func Assess(goal *Goal, w *world.World) Health {
+	p := NewPlanner(goal)
+	p.catchUp(w)
+	members := w.Etcd.Value.Members
+	health := Health{
+		Phases: map[string]Phase{},
+		Healthy: w.Record.Is == world.Present && w.API.Value.DNSReady && len(members) > 0 && len(members) == len(p.controlPlanes) &&
+			!slices.ContainsFunc(members, func(m world.EtcdMember) bool { return m.Problem != "" }),
+	}
+	for name, m := range p.machines {
+		health.Phases[name] = m.phase
+		health.Healthy = health.Healthy && m.serving()
+	}
+	return health
+}

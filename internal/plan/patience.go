@@ -1,0 +1,21 @@
+package plan
+
+import "time"
+
+// How long apply waits, with no step making progress, before it gives a hold up.
+const (
+	// readPatience outlasts a short outage of an API or a network.
+	readPatience = time.Minute
+	bootPatience = 10 * time.Minute
+	// startPatience covers a program that is starting on a slow machine.
+	startPatience = 5 * time.Minute
+	// failingPatience is for a unit that has already crashed several times.
+	failingPatience = 20 * time.Second
+)
+
+// Deadlines of the steps that need more than the default.
+const (
+	cloudLimit = 10 * time.Minute
+	// configureLimit covers the upload of every program over a slow link.
+	configureLimit = 45 * time.Minute
+)

@@ -1,0 +1,118 @@
+package plan
+
+import (
+	"fmt"
+
+	"github.com/atoll-project/atoll/internal/nodedoc"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// CreateServer asks a cloud for a machine's server.
+type CreateServer struct {
+	header
+	Tags world.ServerTags
+	// Nonce is the same for every attempt, since no machine name is used twice.
+	Nonce, NetworkID, Size, Image, Zone string
+}
+
+// Predict implements Step.
+func (s CreateServer) Predict(*world.World) []world.Fact {
+	return []world.Fact{world.ServerSeen{Server: world.Server{
+		ID: world.PendingID, Tags: s.Tags, State: world.ServerRunning, Region: world.PendingID, Zone: s.Zone, Size: s.Size,
+	}}}
+}
+
+// StartServer boots a stopped server.
+type StartServer struct {
+	header
+	Server world.Server
+	// AwaitAgent is set for a machine that is known to have one.
+	AwaitAgent bool
+}
+
+// Predict implements Step.
+func (s StartServer) Predict(*world.World) []world.Fact {
+	s.Server.State = world.ServerRunning
+	return []world.Fact{
+		world.ServerSeen{Server: s.Server},
+		world.AgentSeen{Machine: s.head.Name, Agent: world.Seen[world.Report]{Is: world.Pending}},
+	}
+}
+
+// DeleteServer removes a server with its disk.
+type DeleteServer struct {
+	header
+	Server world.Server
+}
+
+// Predict implements Step.
+func (s DeleteServer) Predict(*world.World) []world.Fact {
+	return []world.Fact{world.ServerGone{Machine: s.head.Name, ID: s.Server.ID}}
+}
+
+func (r *round) servers() {
+	for _, m := range sorted(r.unsettled) {
+		if r.w.Busy(m.locks()[0]) {
+			continue
+		}
+		if len(m.strays) > 0 && m.Entry.Enrolled() {
+			r.deleteServer(m, m.strays[0], fmt.Sprintf("server %s is a duplicate that never enrolled", m.strays[0].ID))
+		}
+		switch m.phase {
+		case Unlisted:
+			r.deleteServer(m, m.Server, "it has no entry in the record, and its addresses have gone to another machine")
+		case Planned:
+			r.createServer(m.Name, m.Entry, "an earlier run began to create it", nil)
+		case Stopped:
+			r.startServer(m)
+		case Booting:
+			r.hold(Hold{
+				Kind: KindMachine, Name: m.Name, Reason: "its server is starting", Patience: bootPatience, Watch: lock(world.OfSite, m.Entry.Site),
+				Expect: StartServer{header: header{Header{Name: m.Name}}, Server: m.Server}.Predict(r.w),
+			})
+		case Broken:
+			r.stuck(KindMachine, m.Name, "its cloud reports it as %s: %s; mend it there, or destroy the cluster", m.Server.State, m.Server.Fault)
+		case Lost:
+			r.stuck(KindMachine, m.Name, "its server %s is gone from provider %s, and this Atoll cannot replace it", m.Entry.ServerID, m.Entry.Site)
+		}
+	}
+}
+
+func (r *round) createServer(name string, entry world.Entry, reason string, intent []world.Fact) {
+	network, ready := r.network(entry.Site)
+	if !ready {
+		return
+	}
+	pool, owner := r.goal.Spec.Pools[entry.Pool], r.owner(entry.Site)
+	r.run(CreateServer{
+		header: describe(Header{
+			Action: Create, Kind: KindMachine, Name: name, Reason: reason, Intent: intent, Locks: lock(world.OfMachine, name), Limit: cloudLimit,
+			Changes: []Change{{Path: "provider", To: entry.Site}, {Path: "zone", To: entry.Zone}, {Path: "size", To: pool.Size}, {Path: "image", To: pool.Image}},
+		}),
+		Tags:  world.ServerTags{Owner: owner, Machine: name, Pool: entry.Pool, Role: entry.Role, Slot: entry.Slot, Shape: entry.Shape},
+		Nonce: nodedoc.Digest(owner.ClusterID, name), NetworkID: network.ID, Size: pool.Size, Image: pool.Image, Zone: entry.Zone,
+	})
+}
+
+// startStopped is all that can be done for machines while the record is out of reach.
+func (r *round) startStopped() {
+	for _, m := range sorted(r.machines) {
+		if m.Server.State == world.ServerStopped {
+			r.startServer(m)
+		}
+	}
+}
+
+func (r *round) startServer(m *machine) {
+	r.run(StartServer{Server: m.Server, AwaitAgent: m.Entry.Enrolled(), header: describe(Header{
+		Action: Update, Kind: KindMachine, Name: m.Name, Reason: "it is stopped", Locks: m.locks(), Limit: cloudLimit,
+		Changes: []Change{{Path: "state", From: string(world.ServerStopped), To: string(world.ServerRunning)}},
+	})})
+}
+
+func (r *round) deleteServer(m *machine, server world.Server, reason string) {
+	r.run(DeleteServer{Server: server, header: describe(Header{
+		Action: Delete, Kind: KindMachine, Name: m.Name, Reason: reason, Destructive: true, Disruption: Replace,
+		Variant: server.ID, Recheck: lock(world.OfSite, m.Entry.Site), Locks: m.locks(), Limit: cloudLimit,
+	})})
+}
