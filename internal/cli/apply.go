@@ -1,0 +1,179 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/atoll-project/atoll/internal/engine"
+	"github.com/atoll-project/atoll/internal/plan"
+	"github.com/atoll-project/atoll/internal/release"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// change is one command that shows a plan, asks and runs it.
+type change struct {
+	// verb is the command, for the line that says how to go on.
+	verb    string
+	yes     bool
+	timeout time.Duration
+	// question is asked unless yes is set, and needs one of the answers.
+	question string
+	answers  []string
+	// success describes the cluster afterwards.
+	success func() string
+}
+
+func (c *change) register(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask")
+	cmd.Flags().DurationVar(&c.timeout, "timeout", 0, "stop after this long, as in 20m (every wait also has its own deadline)")
+}
+
+// outcome is the JSON result of a change.
+type outcome struct {
+	// Steps are those that were done.
+	plan.Plan
+	Seconds float64 `json:"seconds"`
+	Error   string  `json:"error,omitempty"`
+}
+
+func (a *app) applyCommand() *cobra.Command {
+	var scope scope
+	c := change{verb: "apply", question: "Apply this plan? [y/N]", answers: []string{"y", "yes"}}
+	cmd := &cobra.Command{
+		Use:     "apply",
+		Short:   "Make the cluster match the spec",
+		Long:    "Show the plan, ask, and run it. Apply returns when the cluster is healthy.\nIt is safe to stop at any point: the next apply goes on from there.",
+		Example: "  atoll apply\n  atoll apply --yes --timeout 20m",
+		Args:    arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withSession(cmd.Context(), func(s *session) error {
+				scope.narrow(s.goal)
+				w, p, err := s.predict(cmd.Context())
+				if err != nil {
+					return err
+				}
+				c.success = a.applied(s, w)
+				return a.carryOut(cmd.Context(), s, w, p, c)
+			})
+		},
+	}
+	scope.register(cmd)
+	c.register(cmd)
+	return cmd
+}
+
+func (a *app) applied(s *session, w *world.World) func() string {
+	hadIdentity, wasBorn := w.Identity.Is == world.Present, w.Identity.Value.Born
+	return func() string {
+		text := fmt.Sprintf("Cluster %s is healthy, with %s.", s.goal.Spec.Name, plural(len(w.Names()), "machine"))
+		if s.goal.InfrastructureOnly {
+			text = fmt.Sprintf("The cloud resources of cluster %s are in place.", s.goal.Spec.Name)
+		}
+		if !hadIdentity || wasBorn != w.Identity.Value.Born {
+			text += fmt.Sprintf("\nKeep %s (it is safe to commit), and back up your key %s, which alone opens it.", s.vault.Path(), s.vault.KeyPath())
+		}
+		if !wasBorn && w.Identity.Value.Born {
+			text += "\nTo use the cluster: " + a.commandLine("kubeconfig --merge ~/.kube/config")
+		}
+		return text
+	}
+}
+
+func (a *app) destroyCommand() *cobra.Command {
+	c := change{verb: "destroy"}
+	cmd := &cobra.Command{
+		Use:   "destroy",
+		Short: "Remove all that the cluster owns",
+		Long:  "Remove all that the cluster owns, also if it is half built or its API is down.\nThe identity is set aside under another name, not erased.",
+		Args:  arguments(0, 0),
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return a.withSession(cmd.Context(), func(s *session) error {
+				s.goal.Destroy = true
+				w, p, err := s.predict(cmd.Context())
+				if err != nil {
+					return err
+				}
+				name := s.goal.Spec.Name
+				c.question, c.answers = fmt.Sprintf("This deletes the machines with their disks. Type %s to go on:", name), []string{name}
+				c.success = func() string { return "Nothing is left of cluster " + name + "." }
+				return a.carryOut(cmd.Context(), s, w, p, c)
+			})
+		},
+	}
+	c.register(cmd)
+	return cmd
+}
+
+func (a *app) carryOut(ctx context.Context, s *session, w *world.World, p plan.Plan, c change) error {
+	if a.json() {
+		printPlan(a.log, p)
+	} else {
+		printPlan(a.out, p)
+	}
+	if p.Refused() {
+		return refusal(p.Held)
+	}
+	if len(p.Steps) > 0 && !c.yes {
+		if err := a.confirm(ctx, c.question, c.answers...); err != nil {
+			return err
+		}
+	}
+	if c.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, c.timeout, fmt.Errorf("the --timeout of %s has passed", c.timeout))
+		defer cancel()
+	}
+	started := time.Now()
+	result := outcome{Plan: plan.Plan{Steps: []plan.Header{}, Held: []plan.Hold{}}}
+	var err error
+	if !p.Empty() {
+		result.Steps, err = a.run(ctx, s, w, p)
+	}
+	result.Seconds = time.Since(started).Round(100 * time.Millisecond).Seconds()
+	if err != nil {
+		if held, ok := errors.AsType[engine.HeldError](err); ok {
+			result.Held = held.Holds
+		}
+		if ctx.Err() != nil && !errors.Is(err, context.Cause(ctx)) {
+			err = context.Cause(ctx)
+		}
+		result.Error = err.Error()
+		err = fmt.Errorf("%w\nWhat was done is kept. To go on, run: %s", err, a.commandLine(c.verb))
+	}
+	return errors.Join(err, report(a, result, func() {
+		switch {
+		case err == nil && p.Empty():
+			fmt.Fprintln(a.out, c.success())
+		case err == nil:
+			fmt.Fprintf(a.out, "\nDone in %.1f s. %s\n", result.Seconds, c.success())
+		}
+	}))
+}
+
+// run fetches what the plan needs before anything is created, then runs it.
+func (a *app) run(ctx context.Context, s *session, w *world.World, p plan.Plan) ([]plan.Header, error) {
+	creates := func(kind plan.Kind) bool {
+		return slices.ContainsFunc(p.Steps, func(h plan.Header) bool { return h.Kind == kind && h.Action == plan.Create })
+	}
+	var artifacts []release.Artifact
+	if creates(plan.KindSoftware) {
+		if _, err := s.fleet.Agent(s.arch()); err != nil {
+			return []plan.Header{}, err
+		}
+		artifacts = s.artifacts(w)
+	}
+	fmt.Fprintln(a.log)
+	if err := a.fetch(ctx, s, artifacts, creates(plan.KindMachine)); err != nil {
+		return []plan.Header{}, err
+	}
+	board := newBoard(a.log)
+	defer board.close()
+	progress := newProgress(board)
+	err := s.engine.Apply(ctx, s.goal, w, p, progress)
+	return progress.finished, err
+}

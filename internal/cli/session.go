@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"os/user"
+	"path/filepath"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/atoll-project/atoll/internal/artifact"
+	"github.com/atoll-project/atoll/internal/engine"
+	"github.com/atoll-project/atoll/internal/etcd"
+	"github.com/atoll-project/atoll/internal/fleet"
+	"github.com/atoll-project/atoll/internal/identity"
+	"github.com/atoll-project/atoll/internal/kube"
+	"github.com/atoll-project/atoll/internal/pki"
+	"github.com/atoll-project/atoll/internal/plan"
+	"github.com/atoll-project/atoll/internal/provider"
+	"github.com/atoll-project/atoll/internal/spec"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// runLife covers the longest run. These certificates never leave the process.
+const runLife = 7 * 24 * time.Hour
+
+// host is what Atoll takes from the machine that it runs on.
+type host struct {
+	home, cache, executable string
+	// operator is as in "user@host".
+	operator string
+}
+
+func findHost() (h host, err error) {
+	if h.home, err = directory("ATOLL_HOME", os.UserConfigDir); err != nil {
+		return h, err
+	}
+	if h.cache, err = directory("ATOLL_CACHE", os.UserCacheDir); err != nil {
+		return h, err
+	}
+	if h.executable, err = os.Executable(); err != nil {
+		return h, fmt.Errorf("find atoll's own path: %w", err)
+	}
+	name := "operator"
+	if current, err := user.Current(); err == nil {
+		name = current.Username
+	}
+	hostname, _ := os.Hostname()
+	h.operator = cmp.Or(os.Getenv("SUDO_USER"), name) + "@" + cmp.Or(hostname, "unknown")
+	return h, nil
+}
+
+func directory(variable string, usual func() (string, error)) (string, error) {
+	if dir := os.Getenv(variable); dir != "" {
+		return filepath.Abs(dir)
+	}
+	dir, err := usual()
+	if err != nil {
+		return "", fmt.Errorf("find Atoll's directory: %w; set %s", err, variable)
+	}
+	return filepath.Join(dir, "atoll"), nil
+}
+
+// session is one spec, wired to everything that acts on its cluster.
+type session struct {
+	host
+	goal   *plan.Goal
+	vault  *identity.Vault
+	store  *artifact.Store
+	fleet  *fleet.Fleet
+	engine *engine.Engine
+}
+
+// withSession loads the spec and runs a command on its cluster.
+func (a *app) withSession(ctx context.Context, run func(*session) error) error {
+	cluster, err := spec.Load(ctx, a.file)
+	if err != nil {
+		return err
+	}
+	h, err := findHost()
+	if err != nil {
+		return err
+	}
+	providers := map[string]provider.Provider{}
+	for _, name := range slices.Sorted(maps.Keys(cluster.Providers)) {
+		if providers[name], err = newProvider(h, name, cluster.Providers[name]); err != nil {
+			return fmt.Errorf("provider %s: %w", name, err)
+		}
+	}
+	s := &session{
+		host:  h,
+		goal:  &plan.Goal{Spec: cluster, Atoll: version, Agents: map[string]string{}, DefaultSource: artifact.DefaultSource(cluster.AllLocal() && cluster.Downloads.Mirror == "")},
+		vault: identity.NewVault(a.file, h.home),
+		store: artifact.Open(h.cache, cluster.Downloads.Mirror),
+	}
+	s.fleet = fleet.New(fleet.Options{Keys: s.vault.Keys, Store: s.store, Agent: agentFinder(h.executable), Operator: h.operator})
+	defer s.fleet.Close()
+	s.engine = &engine.Engine{
+		Vault:     s.vault,
+		Providers: providers,
+		Machines:  s.fleet,
+		// Atoll itself is in system:masters, because it makes the binding that admins get their rights from.
+		Kubernetes: kube.New(s.fleet.Tunnel, s.credentials(func(k identity.Keys) pki.Pair { return k.Kubernetes }, "system:masters")),
+		Etcd:       etcd.Cluster{Tunnel: s.fleet.Tunnel, Credentials: s.credentials(func(k identity.Keys) pki.Pair { return k.Etcd })},
+		Holder:     fmt.Sprintf("%s, process %d, since %s", h.operator, os.Getpid(), time.Now().Format(time.RFC3339)),
+	}
+	return run(s)
+}
+
+func (s *session) credentials(authority func(identity.Keys) pki.Pair, groups ...string) func() (*tls.Config, error) {
+	return func() (*tls.Config, error) {
+		keys, err := s.vault.Keys()
+		if err != nil {
+			return nil, err
+		}
+		return authority(keys).ClientTLS(pki.Profile{CommonName: "atoll:" + s.operator, Groups: groups, Client: true}, time.Now(), runLife)
+	}
+}
+
+func architectures() []string { return []string{"amd64", "arm64"} }
+
+// agentFinder hashes each agent once.
+func agentFinder(executable string) func(arch string) (artifact.File, error) {
+	finders := map[string]func() (artifact.File, error){}
+	for _, arch := range architectures() {
+		finders[arch] = sync.OnceValues(func() (artifact.File, error) { return artifact.FindAgent(executable, arch) })
+	}
+	return func(arch string) (artifact.File, error) {
+		if find := finders[arch]; find != nil {
+			return find()
+		}
+		return artifact.File{}, fmt.Errorf("the machine is %s; use one that is amd64 or arm64", arch)
+	}
+}
+
+// observe reads the cluster, and finds the agents to compare its machines' with.
+func (s *session) observe(ctx context.Context) (*world.World, error) {
+	for _, arch := range architectures() {
+		// An agent that is missing matters only to a machine that needs it, which then says so.
+		if agent, err := s.fleet.Agent(arch); err == nil {
+			s.goal.Agents[arch] = agent.SHA256
+		}
+	}
+	return s.engine.Observe(ctx, s.goal)
+}
+
+// predict reads the cluster and plans for it.
+func (s *session) predict(ctx context.Context) (*world.World, plan.Plan, error) {
+	w, err := s.observe(ctx)
+	if err != nil {
+		return nil, plan.Plan{}, err
+	}
+	p, err := plan.Predict(s.goal, w, time.Now())
+	return w, p, err
+}
+
+// checkBinding fails if the world is not that of the spec's own cluster.
+func (s *session) checkBinding(w *world.World) error {
+	_, holds := plan.Next(s.goal, w, time.Now())
+	return refusal(slices.DeleteFunc(holds, func(h plan.Hold) bool { return h.Kind == plan.KindRecord }))
+}
+
+func refusal(holds []plan.Hold) error {
+	var errs []error
+	for _, hold := range holds {
+		if hold.Refusal {
+			errs = append(errs, fmt.Errorf("refused: %s", hold))
+		}
+	}
+	return errors.Join(errs...)
+}
