@@ -85,7 +85,7 @@ func TestWhatNoSourceServesIsRefusedUntouched(t *testing.T) {
 		artifact   release.Artifact
 		arch, want string
 	}{
-		{upstream("kubelet"), "riscv64", "use amd64 or arm64"},
+		{upstreamKubelet(), "riscv64", "use amd64 or arm64"},
 		{release.Artifact{Name: "kubelet", Version: "../1.2.3", Source: spec.Upstream}, "amd64", "use the form 1.2.3"},
 		{release.Artifact{Name: "kubelet", Version: "1.34.3"}, "amd64", "unknown source"},
 		{release.Artifact{Name: "kubeadm", Version: "1.34.3", Source: spec.Upstream}, "amd64", "no program named"},

@@ -23,9 +23,8 @@ func testRelease(source spec.Source) release.Release {
 	return release.For(spec.Version{Major: 1, Minor: 34, Patch: 3}, source)
 }
 
-func upstream(name string) release.Artifact {
-	all := testRelease(spec.Upstream).All()
-	return all[slices.IndexFunc(all, func(a release.Artifact) bool { return a.Name == name })]
+func upstreamKubelet() release.Artifact {
+	return release.Artifact{Name: "kubelet", Version: "1.34.3", Source: spec.Upstream}
 }
 
 func must[T any](value T, err error) T {

@@ -126,7 +126,7 @@ func checkImports(t *testing.T, paths map[string]string) {
 	ctr := startContainerd(t, paths["containerd"], paths["ctr"])
 	imports := func(path string, want ...string) {
 		t.Helper()
-		_, err := ctr("images", "import", "--snapshotter", "native", path)
+		_, err := ctr("images", "import", path)
 		check(t, err)
 		got := strings.Fields(must(ctr("images", "list", "--quiet")))
 		if !slices.Equal(got, want) {
@@ -147,11 +147,10 @@ func checkImports(t *testing.T, paths map[string]string) {
 
 // startContainerd runs a containerd with its own mounts, network and /run.
 func startContainerd(t *testing.T, containerd, ctr string) func(args ...string) (string, error) {
-	dir := t.TempDir()
-	socket := filepath.Join(dir, "s")
+	socket := filepath.Join(t.TempDir(), "s")
 	config := tempFile(t, "version = 2\ndisabled_plugins = [\"io.containerd.grpc.v1.cri\", \"io.containerd.internal.v1.opt\"]\n")
 	daemon := exec.CommandContext(t.Context(), "sh", "-c", `mount -t tmpfs run /run && exec "$@"`, "sh",
-		containerd, "--config", config, "--root", dir+"/root", "--state", dir+"/state", "--address", socket, "--log-level", "error")
+		containerd, "--config", config, "--root", "/run/root", "--state", "/run/state", "--address", socket, "--log-level", "error")
 	daemon.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | syscall.CLONE_NEWNET, Pdeathsig: syscall.SIGKILL}
 	daemon.Stderr = t.Output()
 	check(t, daemon.Start())

@@ -21,7 +21,7 @@ import (
 )
 
 func getKubelet(t testing.TB, s *Store) (File, error) {
-	return s.Get(t.Context(), upstream("kubelet"), "amd64", nil)
+	return s.Get(t.Context(), upstreamKubelet(), "amd64", nil)
 }
 
 func wantKubelet(t *testing.T, s *Store) File {
@@ -192,7 +192,7 @@ func TestCancellingIsReportedOnce(t *testing.T) {
 // TestMain lets a test run Get in a process of its own.
 func TestMain(m *testing.M) {
 	if dir := os.Getenv("ARTIFACT_TEST_CHILD"); dir != "" {
-		must(Open(dir, os.Args[1]).Get(context.Background(), upstream("kubelet"), "amd64", nil))
+		must(Open(dir, os.Args[1]).Get(context.Background(), upstreamKubelet(), "amd64", nil))
 		return
 	}
 	m.Run()
@@ -223,7 +223,7 @@ func TestAWaitingCallerResumesAKilledDownload(t *testing.T) {
 		return nil
 	}))
 	s := Open(dir, m.url)
-	must(s.Get(t.Context(), upstream("kubelet"), "amd64", func(e Event) {
+	must(s.Get(t.Context(), upstreamKubelet(), "amd64", func(e Event) {
 		if strings.HasPrefix(e.Status, "waiting") {
 			check(t, other.Process.Kill())
 		}
