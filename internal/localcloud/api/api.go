@@ -1,0 +1,127 @@
+// Package api holds the local cloud's resources, requests and errors as they
+// travel over HTTP. It knows tags only as strings.
+package api
+
+import (
+	"errors"
+	"fmt"
+	"net/netip"
+)
+
+// The API's paths. A single resource is at its collection's path, a slash and its ID.
+const (
+	InventoryPath = "/v1/inventory"
+	NetworksPath  = "/v1/networks"
+	ServersPath   = "/v1/servers"
+	// StartSuffix follows the path of a server.
+	StartSuffix = "/start"
+)
+
+// Tags are a client's own notes on a resource. They never change.
+type Tags map[string]string
+
+// Inventory is all that the cloud held at one moment.
+type Inventory struct {
+	Networks []Network `json:"networks"`
+	Servers  []Server  `json:"servers"`
+}
+
+// NetworkSettings is the part of a network that can change.
+type NetworkSettings struct {
+	MTU           int    `json:"mtu"`
+	Internet      bool   `json:"internet,omitempty"`
+	PackageMirror string `json:"packageMirror,omitempty"`
+}
+
+// NetworkRequest creates a network, or brings the one with the same Key in line.
+type NetworkRequest struct {
+	Key      string          `json:"key"`
+	Tags     Tags            `json:"tags"`
+	Settings NetworkSettings `json:"settings"`
+	Avoid    []netip.Prefix  `json:"avoid,omitempty"`
+}
+
+// Network is a /24 on a bridge of its own.
+type Network struct {
+	ID       string          `json:"id"`
+	Tags     Tags            `json:"tags"`
+	Subnet   netip.Prefix    `json:"subnet"`
+	Settings NetworkSettings `json:"settings"`
+	// Fault says why the host does not match Settings. Repeating the request repairs it.
+	Fault string `json:"fault,omitempty"`
+}
+
+// ServerRequest creates a server, unless one with the same Key exists.
+type ServerRequest struct {
+	Key       string `json:"key"`
+	Tags      Tags   `json:"tags"`
+	Name      string `json:"name"`
+	NetworkID string `json:"networkID"`
+	Size      string `json:"size"`
+	Zone      string `json:"zone,omitempty"`
+	Image     string `json:"image"`
+	// Cache is where on the host to find the image if no server uses it yet.
+	Cache    string `json:"cache"`
+	UserData []byte `json:"userData,omitempty"`
+}
+
+// State is a server's power state.
+type State string
+
+// The states of a server.
+const (
+	Starting State = "starting"
+	Running  State = "running"
+	Stopped  State = "stopped"
+	Deleting State = "deleting"
+	Failed   State = "failed"
+)
+
+// Server is a machine.
+type Server struct {
+	ID        string     `json:"id"`
+	Tags      Tags       `json:"tags"`
+	Name      string     `json:"name"`
+	NetworkID string     `json:"networkID"`
+	Size      string     `json:"size"`
+	Zone      string     `json:"zone,omitempty"`
+	Image     string     `json:"image"`
+	Address   netip.Addr `json:"address"`
+	State     State      `json:"state"`
+	Fault     string     `json:"fault,omitempty"`
+}
+
+// Code is the kind of an Error.
+type Code string
+
+// The kinds of error.
+const (
+	Invalid      Code = "invalid"
+	Unauthorized Code = "unauthorized"
+	NotFound     Code = "not-found"
+	Conflict     Code = "conflict"
+	// ImageMissing asks the client to fetch the image and try again.
+	ImageMissing Code = "image-missing"
+	// Closing says that the server is exiting and did nothing; another can be started.
+	Closing  Code = "closing"
+	Internal Code = "internal"
+)
+
+// Error is the body of every answer that is not a success.
+type Error struct {
+	Code    Code   `json:"code"`
+	Message string `json:"message"`
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// Errorf returns an *Error.
+func Errorf(code Code, format string, args ...any) error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+// Is reports whether err is or wraps an *Error with the code.
+func Is(err error, code Code) bool {
+	known, ok := errors.AsType[*Error](err)
+	return ok && known.Code == code
+}

@@ -1,0 +1,64 @@
+// Package client calls the local cloud's API, and starts its server when there is none.
+package client
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/atoll-project/atoll/internal/localcloud/api"
+	"github.com/atoll-project/atoll/internal/localcloud/process"
+	"github.com/atoll-project/atoll/internal/localcloud/state"
+)
+
+// Client reaches the cloud in one directory. Its methods are safe for concurrent
+// use. Only PutNetwork starts a server for a cloud that holds nothing, and the
+// call that leaves the cloud empty returns after the server has exited.
+type Client struct {
+	dir     state.Dir
+	program process.Program
+	// starting lets one call at a time start a server.
+	starting chan struct{}
+}
+
+// New does no I/O. program must lead to localcloud.Main.
+func New(dir state.Dir, program process.Program) *Client {
+	return &Client{dir: dir, program: program, starting: make(chan struct{}, 1)}
+}
+
+// Inventory lists all that the cloud holds.
+func (c *Client) Inventory(ctx context.Context) (api.Inventory, error) {
+	return call[api.Inventory](ctx, c, request{method: http.MethodGet, path: api.InventoryPath})
+}
+
+// PutNetwork creates a network, or brings the one with the request's key in line.
+func (c *Client) PutNetwork(ctx context.Context, req api.NetworkRequest) (api.Network, error) {
+	return post[api.Network](ctx, c, request{path: api.NetworksPath, foundsCloud: true}, req)
+}
+
+// DeleteNetwork succeeds if the network is gone already.
+func (c *Client) DeleteNetwork(ctx context.Context, id string) error {
+	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: api.NetworksPath + "/" + url.PathEscape(id)})
+	return err
+}
+
+// CreateServer returns once the cloud has accepted the server.
+func (c *Client) CreateServer(ctx context.Context, req api.ServerRequest) (api.Server, error) {
+	ifEmpty := api.Errorf(api.NotFound, "there is no network %q: create it first", req.NetworkID)
+	return post[api.Server](ctx, c, request{path: api.ServersPath, ifEmpty: ifEmpty}, req)
+}
+
+// StartServer boots a server unless it is running.
+func (c *Client) StartServer(ctx context.Context, id string) (api.Server, error) {
+	return call[api.Server](ctx, c, request{
+		method:  http.MethodPost,
+		path:    api.ServersPath + "/" + url.PathEscape(id) + api.StartSuffix,
+		ifEmpty: api.Errorf(api.NotFound, "the server %q does not exist", id),
+	})
+}
+
+// DeleteServer returns once the server is gone.
+func (c *Client) DeleteServer(ctx context.Context, id string) error {
+	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: api.ServersPath + "/" + url.PathEscape(id)})
+	return err
+}

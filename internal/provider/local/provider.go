@@ -1,0 +1,165 @@
+// Package local is the provider for the local cloud, whose machines run on the
+// operator's own Linux host.
+package local
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+
+	"github.com/atoll-project/atoll/internal/localcloud/api"
+	"github.com/atoll-project/atoll/internal/localcloud/client"
+	"github.com/atoll-project/atoll/internal/localcloud/image"
+	"github.com/atoll-project/atoll/internal/localcloud/process"
+	"github.com/atoll-project/atoll/internal/localcloud/state"
+	"github.com/atoll-project/atoll/internal/provider"
+	"github.com/atoll-project/atoll/internal/spec"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+const defaultMTU = 1500
+
+// Options configures a Provider.
+type Options struct {
+	// Site is the provider's name in the spec.
+	Site string
+	Spec spec.Local
+	// Home and Cache are ATOLL_HOME and ATOLL_CACHE.
+	Home, Cache string
+	// Command starts a process that passes its further arguments to localcloud.Main.
+	Command []string
+}
+
+// Provider is one site of the local cloud in one Atoll home.
+type Provider struct {
+	site     string
+	settings api.NetworkSettings
+	dir      state.Dir
+	cache    string
+	cloud    *client.Client
+}
+
+var (
+	_ provider.Provider     = (*Provider)(nil)
+	_ provider.ImageFetcher = (*Provider)(nil)
+)
+
+// New checks that the host can run machines, and writes nothing.
+func New(options Options) (*Provider, error) {
+	if err := checkHost(); err != nil {
+		return nil, err
+	}
+	if len(options.Command) == 0 {
+		return nil, errors.New("the local provider was given no command that runs the cloud")
+	}
+	path, err := exec.LookPath(options.Command[0])
+	if err == nil {
+		path, err = filepath.Abs(path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("find the program that runs the local cloud: %w", err)
+	}
+	dir, err := state.In(options.Home)
+	if err != nil {
+		return nil, err
+	}
+	cache, err := cachePath(options.Cache)
+	if err != nil {
+		return nil, err
+	}
+	return &Provider{
+		site: options.Site,
+		settings: api.NetworkSettings{
+			MTU: cmp.Or(options.Spec.MTU, defaultMTU), Internet: options.Spec.Internet, PackageMirror: options.Spec.PackageMirror,
+		},
+		dir:   dir,
+		cache: cache,
+		cloud: client.New(dir, process.Program{Path: path, Args: options.Command}),
+	}, nil
+}
+
+func checkHost() error {
+	if runtime.GOOS != "linux" {
+		return fmt.Errorf("the local provider runs machines on the host's Linux kernel, and this is %s: run Atoll in a Linux virtual machine, or use another provider", runtime.GOOS)
+	}
+	if os.Geteuid() != 0 {
+		return errors.New("the local provider needs root, to make namespaces, mounts and network links: run the command again with sudo")
+	}
+	return nil
+}
+
+func cachePath(cache string) (string, error) {
+	if cache == "" {
+		return "", errors.New("the local provider has no cache for its images: set ATOLL_CACHE")
+	}
+	return filepath.Abs(cache)
+}
+
+// Project names this host and this Atoll home.
+func (p *Provider) Project(context.Context) (string, error) {
+	host, _ := os.ReadFile("/etc/machine-id")
+	if host = bytes.TrimSpace(host); len(host) == 0 {
+		return string(p.dir), nil
+	}
+	// The machine ID itself is not to be published, and an identity may be.
+	sum := sha256.Sum256(append([]byte("atoll local cloud\n"), host...))
+	return fmt.Sprintf("%s on host %x", p.dir, sum[:6]), nil
+}
+
+// Inventory lists the resources of all clusters and sites in the home.
+func (p *Provider) Inventory(ctx context.Context) (world.Inventory, error) {
+	listed, err := p.cloud.Inventory(ctx)
+	if err != nil {
+		return world.Inventory{}, fmt.Errorf("list the local cloud: %w", err)
+	}
+	var inventory world.Inventory
+	for _, n := range listed.Networks {
+		if isAtolls(n.Tags) {
+			network, err := p.toNetwork(n)
+			if err != nil {
+				return world.Inventory{}, err
+			}
+			inventory.Networks = append(inventory.Networks, network)
+		}
+	}
+	for _, s := range listed.Servers {
+		if isAtolls(s.Tags) {
+			server, err := toServer(s)
+			if err != nil {
+				return world.Inventory{}, err
+			}
+			inventory.Servers = append(inventory.Servers, server)
+		}
+	}
+	return inventory, nil
+}
+
+// FetchImage builds an image into the cache unless it is there.
+func (p *Provider) FetchImage(ctx context.Context, name string, progress func(status string)) error {
+	return FetchImage(ctx, p.cache, name, progress)
+}
+
+// FetchImage builds an image into a cache unless it is there. progress may be nil.
+func FetchImage(ctx context.Context, cache, name string, progress func(status string)) error {
+	if err := checkHost(); err != nil {
+		return err
+	}
+	found, err := image.Find(name)
+	if err != nil {
+		return err
+	}
+	if cache, err = cachePath(cache); err != nil {
+		return err
+	}
+	if progress == nil {
+		progress = func(string) {}
+	}
+	return found.Fetch(ctx, cache, progress)
+}
