@@ -1,7 +1,8 @@
 // Command workload is the sample application of the demo and the end-to-end tests.
 //
-//	workload serve     answer on port 8080; /bytes/N gives N bytes
-//	workload get URL   print what a URL answers
+//	workload serve       answer on port 8080; /bytes/N gives N bytes
+//	workload get URL     print what a URL answers
+//	workload await URL   the same, as soon as it does answer
 package main
 
 import (
@@ -16,6 +17,8 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/atoll-project/atoll/internal/wait"
 )
 
 const (
@@ -31,8 +34,10 @@ func main() {
 		err = serve()
 	case len(args) == 2 && args[0] == "get":
 		err = get(context.Background(), args[1], os.Stdout)
+	case len(args) == 2 && args[0] == "await":
+		err = wait.For(context.Background(), args[1], time.Minute, func(ctx context.Context) error { return get(ctx, args[1], os.Stdout) })
 	default:
-		log.Fatal("usage: workload serve | get URL")
+		log.Fatal("usage: workload serve | get URL | await URL")
 	}
 	if err != nil {
 		log.Fatal(err)

@@ -33,7 +33,7 @@ func (r *round) refusal(kind Kind, name, format string, args ...any) {
 
 // refuseNamesakes keeps a lost identity from leading to a second, empty cluster.
 func (r *round) refuseNamesakes() {
-	if r.goal.New {
+	if r.goal.New || r.w.Retired {
 		return
 	}
 	remedy := "or pass --new to make another cluster of this name"

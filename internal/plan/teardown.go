@@ -12,7 +12,7 @@ type RetireIdentity struct{ header }
 
 // Predict implements Step.
 func (RetireIdentity) Predict(*world.World) []world.Fact {
-	return []world.Fact{world.IdentitySeen{Identity: world.None[world.Identity]()}}
+	return []world.Fact{world.IdentityRetired{}}
 }
 
 // teardown goes by the clouds' lists alone, so it needs no record, machine or API.

@@ -13,6 +13,11 @@ func (f IdentitySeen) fold(w *World) {
 	w.changeAll()
 }
 
+// IdentityRetired ends a cluster.
+type IdentityRetired struct{}
+
+func (IdentityRetired) fold(w *World) { w.Identity, w.Retired = None[Identity](), true }
+
 // SiteListed is a complete list of a site's cloud project.
 type SiteListed struct {
 	Site        string

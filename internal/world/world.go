@@ -14,6 +14,8 @@ import (
 // World belongs to one goroutine.
 type World struct {
 	Identity Seen[Identity]
+	// Retired is set once this run has set the identity aside.
+	Retired bool
 	// Record is Unknown with a Value when too few copies answered to trust it.
 	Record   Seen[*Record]
 	Sites    map[string]*Site
