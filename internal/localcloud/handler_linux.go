@@ -15,8 +15,8 @@ const maxRequestBytes = 1 << 20
 
 func newHandler(c *cloud.Cloud, token string) http.Handler {
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET "+api.InventoryPath, func(w http.ResponseWriter, _ *http.Request) {
-		inventory, err := c.Inventory()
+	mux.HandleFunc("GET "+api.InventoryPath, func(w http.ResponseWriter, r *http.Request) {
+		inventory, err := c.Inventory(r.Context())
 		answer(w, inventory, err)
 	})
 	mux.HandleFunc("POST "+api.NetworksPath, withBody(c.PutNetwork))

@@ -98,12 +98,12 @@ func (c *Cloud) report(operation, id string, err error) {
 }
 
 // Inventory lists everything, also what is being made or deleted.
-func (c *Cloud) Inventory() (api.Inventory, error) {
+func (c *Cloud) Inventory(ctx context.Context) (api.Inventory, error) {
 	now := c.snapshot()
 	var inventory api.Inventory
 	running := map[string]bool{}
 	for _, s := range now.Servers {
-		server, err := c.describeServer(s)
+		server, err := c.describeServer(ctx, s)
 		if err != nil {
 			return api.Inventory{}, err
 		}

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -45,7 +46,8 @@ func (c *Cloud) PutNetwork(ctx context.Context, req api.NetworkRequest) (api.Net
 		return c.createNetwork(ctx, req)
 	}
 	n := networks[i]
-	if j := slices.IndexFunc(req.Avoid, n.Subnet.Overlaps); j >= 0 && req.Avoid[j] != n.Subnet {
+	// A client may list all the subnets it knows, this one among them.
+	if j := slices.IndexFunc(req.Avoid, func(p netip.Prefix) bool { return p != n.Subnet && p.Overlaps(n.Subnet) }); j >= 0 {
 		return api.Network{}, api.Errorf(api.Conflict, "network %s has the subnet %s, which overlaps %s: choose another range, or destroy the cluster and make it again", n.ID, n.Subnet, req.Avoid[j])
 	}
 	err := c.update(func(next *state.State) error {

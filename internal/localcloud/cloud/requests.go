@@ -3,6 +3,7 @@
 package cloud
 
 import (
+	"net/netip"
 	"net/url"
 	"path/filepath"
 	"regexp"
@@ -45,10 +46,20 @@ func checkNetworkRequest(req api.NetworkRequest) error {
 	if mtu := req.Settings.MTU; mtu < minMTU || mtu > maxMTU {
 		return api.Errorf(api.Invalid, "a network cannot have the MTU %d: use one from %d to %d", mtu, minMTU, maxMTU)
 	}
-	if mirror := req.Settings.PackageMirror; mirror != "" {
-		if parsed, err := url.Parse(mirror); err != nil || parsed.Hostname() == "" || !plainURL.MatchString(mirror) {
-			return api.Errorf(api.Invalid, "the package mirror is not a plain URL: write it as http://HOST/PATH, with no space, query or fragment")
-		}
+	if req.Settings.PackageMirror == "" {
+		return nil
+	}
+	return checkMirror(req.Settings.PackageMirror)
+}
+
+// checkMirror does not quote the URL, which may hold a password.
+func checkMirror(mirror string) error {
+	parsed, err := url.Parse(mirror)
+	if err != nil || parsed.Hostname() == "" || !plainURL.MatchString(mirror) {
+		return api.Errorf(api.Invalid, "the package mirror is not a plain URL: write it as http://HOST/PATH, with no space, query or fragment")
+	}
+	if addr, _ := netip.ParseAddr(parsed.Hostname()); addr.IsLoopback() || parsed.Hostname() == "localhost" {
+		return api.Errorf(api.Invalid, "the package mirror is on %s, which on a machine is the machine itself: use another of the host's IPv4 addresses", parsed.Hostname())
 	}
 	return nil
 }

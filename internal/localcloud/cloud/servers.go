@@ -32,7 +32,7 @@ func (c *Cloud) machineConfig(s state.Server, n state.Network) (machine.Config, 
 	}, errors.Join(sizeErr, imageErr, pathErr)
 }
 
-func (c *Cloud) describeServer(s state.Server) (server api.Server, err error) {
+func (c *Cloud) describeServer(ctx context.Context, s state.Server) (server api.Server, err error) {
 	req := s.Request
 	server = api.Server{ID: s.ID, Tags: req.Tags, Name: req.Name, NetworkID: req.NetworkID, Size: req.Size, Zone: req.Zone, Image: req.Image, Address: s.Address}
 	switch {
@@ -43,7 +43,7 @@ func (c *Cloud) describeServer(s state.Server) (server api.Server, err error) {
 	case s.Fault != "":
 		server.State, server.Fault = api.Failed, s.Fault
 	default:
-		server.State, server.Fault, err = c.machine(s.ID).State()
+		server.State, server.Fault, err = c.machine(s.ID).State(ctx)
 	}
 	return server, err
 }
@@ -88,7 +88,7 @@ func (c *Cloud) CreateServer(ctx context.Context, req api.ServerRequest) (api.Se
 	if created {
 		go func() { c.report("create", s.ID, c.finishStart(context.WithoutCancel(ctx), s.ID)) }()
 	}
-	return c.describeServer(s)
+	return c.describeServer(ctx, s)
 }
 
 // StartServer boots a server that is stopped or has failed, and succeeds on one that runs.
@@ -99,7 +99,7 @@ func (c *Cloud) StartServer(ctx context.Context, id string) (api.Server, error) 
 		if s == nil || s.Pending == state.Delete {
 			return gone
 		}
-		now, err := c.describeServer(*s)
+		now, err := c.describeServer(ctx, *s)
 		if err != nil {
 			return err
 		}
@@ -119,7 +119,7 @@ func (c *Cloud) StartServer(ctx context.Context, id string) (api.Server, error) 
 	if s == nil {
 		return api.Server{}, gone
 	}
-	return c.describeServer(*s)
+	return c.describeServer(ctx, *s)
 }
 
 func (c *Cloud) finishStart(ctx context.Context, id string) error {
@@ -150,7 +150,7 @@ func (c *Cloud) finishStart(ctx context.Context, id string) error {
 func (c *Cloud) boot(ctx context.Context, s state.Server, n state.Network) error {
 	dir := c.machine(s.ID)
 	// An earlier server may have got this far.
-	if power, _, err := dir.State(); err != nil || power == api.Running {
+	if power, _, err := dir.State(ctx); err != nil || power == api.Running {
 		return err
 	}
 	config, err := c.machineConfig(s, n)

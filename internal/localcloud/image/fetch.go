@@ -118,7 +118,7 @@ func (i Image) bootstrap(ctx context.Context, root string, progress func(string)
 	}
 	progress("building " + i.Name)
 	tail, err := runConfined(exec.CommandContext(ctx, "mmdebstrap", args...), func(line string) {
-		if step, ok := strings.CutPrefix(line, "I: "); ok && strings.HasSuffix(step, "...") {
+		if step, ok := strings.CutPrefix(line, "I: "); ok && strings.HasSuffix(step, "...") && !strings.Contains(step, "skipping") {
 			progress("building " + i.Name + ": " + strings.TrimSuffix(step, "..."))
 		}
 	})

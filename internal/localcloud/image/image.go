@@ -30,8 +30,9 @@ type Image struct {
 
 func catalogue() []Image {
 	const (
-		minimal = "systemd,systemd-sysv,cloud-init,openssh-server"
-		full    = "nftables,iptables,iproute2,procps,dbus,ca-certificates,curl,iputils-ping,sudo,kmod,less"
+		// cloud-init runs ip, but in Debian 13 does not depend on it.
+		minimal = "systemd,systemd-sysv,cloud-init,iproute2,openssh-server"
+		full    = "nftables,iptables,procps,dbus,ca-certificates,curl,iputils-ping,sudo,kmod,less"
 	)
 	return []Image{
 		{Name: "debian-12", Suite: "bookworm", base: "debian-12-minimal", packages: full},

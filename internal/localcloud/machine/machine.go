@@ -21,6 +21,7 @@ import (
 	"github.com/atoll-project/atoll/internal/localcloud/network"
 	"github.com/atoll-project/atoll/internal/localcloud/process"
 	"github.com/atoll-project/atoll/internal/localcloud/state"
+	"github.com/atoll-project/atoll/internal/wait"
 )
 
 // The commands that must lead to Supervise and Boot, each followed by a Dir.
@@ -31,7 +32,8 @@ const (
 
 const (
 	// haltLimit allows for the kernel flushing the host's disk when an overlay goes.
-	haltLimit = 2 * time.Minute
+	haltLimit    = 2 * time.Minute
+	verdictLimit = 30 * time.Second
 
 	userDataFile = "user-data"
 	consoleFile  = "console.log"
@@ -84,8 +86,17 @@ func (d Dir) Create(userData []byte) error {
 }
 
 // State returns the machine's power state, and why it failed if it did.
-func (d Dir) State() (power api.State, fault string, err error) {
-	s, err := d.readStatus()
+func (d Dir) State(ctx context.Context) (power api.State, fault string, err error) {
+	var s status
+	err = wait.For(ctx, "the supervisor of "+string(d), verdictLimit, func(context.Context) error {
+		if s, err = d.readStatus(); err != nil {
+			return wait.Final(err)
+		}
+		if s.State == api.Running && !s.Init.Alive() && s.Supervisor.Alive() {
+			return errors.New("it has not said whether the machine stopped, failed or is rebooting")
+		}
+		return nil
+	})
 	switch {
 	case err != nil:
 		return "", "", err

@@ -39,7 +39,7 @@ func Supervise(ctx context.Context, self process.Program, dir Dir) error {
 	for again := true; again && err == nil && ctx.Err() == nil; {
 		again, err = s.runOnce(ctx)
 	}
-	s.status.State = api.Stopped
+	s.status.State, s.status.Fault = api.Stopped, ""
 	if err != nil && ctx.Err() == nil {
 		s.status.State, s.status.Fault = api.Failed, err.Error()
 	}
@@ -99,13 +99,12 @@ func (s *supervisor) runOnce(ctx context.Context) (reboot bool, err error) {
 		reboot, err = false, bootErr
 	}
 	s.status.State = api.Starting
-	if !reboot {
+	if err != nil {
+		s.status.State, s.status.Fault = api.Failed, err.Error()
+	} else if !reboot {
 		s.status.State = api.Stopped
 	}
-	if err == nil {
-		err = s.dir.writeStatus(s.status)
-	}
-	return reboot, errors.Join(err, config.Port.Unplug(), cgroups.Remove(context.WithoutCancel(ctx)))
+	return reboot, errors.Join(err, s.dir.writeStatus(s.status), config.Port.Unplug(), cgroups.Remove(context.WithoutCancel(ctx)))
 }
 
 func (s *supervisor) boot(ctx context.Context, config Config, init *process.Child) error {

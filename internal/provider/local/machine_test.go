@@ -41,6 +41,7 @@ func TestEveryImageBootsWithItsUserData(t *testing.T) {
 			sh := s.connect(t, must(s.CreateServer(t.Context(), req))(t))
 			sh.settle(t)
 			sh.want(t, "hostname; cat /root/runcmd", "first\nonce")
+			sh.want(t, "ls /etc/ssh/ssh_host_*_key", "/etc/ssh/ssh_host_ed25519_key")
 			sh.want(t, `grep -c '"errors": \[\]' /run/cloud-init/result.json; cloud-init status`, "1\nstatus: done")
 			sh.want(t, "journalctl -u ssh -o cat | grep -m1 -o 'Server listening'", "Server listening")
 			tools := "/usr/sbin/nft\n/usr/sbin/iptables"

@@ -103,7 +103,6 @@ func newHome(t testing.TB) *home {
 	h.userData = fmt.Appendf(nil, `#cloud-config
 users: []
 disable_root: false
-ssh_genkeytypes: []
 ssh_keys: {ed25519_private: %q, ed25519_public: %q}
 write_files:
   - {path: /etc/ssh/sshd_config.d/test.conf, content: "AuthorizedKeysFile /etc/ssh/test_keys\n"}

@@ -100,19 +100,35 @@ func RestartHost(ctx context.Context, home string) error {
 	return err
 }
 
+// PauseSupervisors holds up whatever the cloud does to a home's running
+// machines, until resume is called.
+func PauseSupervisors(home string) (resume func(), err error) {
+	paused, err := send(home, syscall.SIGSTOP, running.isSupervisor)
+	return func() {
+		for _, r := range paused {
+			_ = r.id.Signal(syscall.SIGCONT) // One that stays paused shows as a leftover.
+		}
+	}, err
+}
+
 // signal signals the matching processes, waits for them to exit, and counts them.
 func signal(ctx context.Context, home string, how syscall.Signal, matches func(running, state.Dir) bool) (int, error) {
+	all, err := send(home, how, matches)
+	for _, r := range all {
+		err = errors.Join(err, r.id.Wait(ctx, r.args[0], exitLimit))
+	}
+	return len(all), err
+}
+
+func send(home string, how syscall.Signal, matches func(running, state.Dir) bool) ([]running, error) {
 	dir, err := state.In(home)
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	all, err := processes()
 	all = slices.DeleteFunc(all, func(r running) bool { return !matches(r, dir) })
 	for _, r := range all {
 		err = errors.Join(err, r.id.Signal(how))
 	}
-	for _, r := range all {
-		err = errors.Join(err, r.id.Wait(ctx, r.args[0], exitLimit))
-	}
-	return len(all), err
+	return all, err
 }
