@@ -71,7 +71,7 @@ func footprint(t *testing.T, c *harness.Cluster, machines ...string) string {
 func stored(t *testing.T, c *harness.Cluster) string {
 	t.Helper()
 	return c.Read("cluster.identity.age") + c.SSH(control, "cat /var/lib/atoll/record.json /var/lib/atoll/roster.json") +
-		c.Kubectl("-n", "kube-system", "get", "configmap/coredns", "service/kube-dns", "-o", "jsonpath={..resourceVersion}")
+		c.Kubectl("-n", "kube-system", "get", "configmap/coredns", "service/kube-dns", "-o", "jsonpath={.items[*].metadata.resourceVersion}")
 }
 
 func secondApply(t *testing.T, c *harness.Cluster) {
