@@ -13,12 +13,15 @@ func check(r *report, c *Cluster, root *place) {
 	for _, rule := range []func(*report, *Cluster, *place){
 		checkName,
 		checkVersion,
+		checkKubernetes,
 		checkNetwork,
 		checkDownloads,
 		checkPools,
+		checkRenames,
 		checkControlPlanes,
 		checkProviders,
 		checkCapacity,
+		checkBackups,
 	} {
 		if !r.full() {
 			rule(r, c, root)

@@ -31,6 +31,7 @@ func atTheLimits() map[string]string {
 		"unknown patch":         edit("1.34.3", "1.32.99"),
 		"mirrors":               edit("local: {}", `local: {packageMirror: "http://[::1]:3142/debian/"}`) + "downloads: {mirror: https://mirror.example}\n",
 		"one key, two effects":  base + "    taints: [a=1:NoSchedule, a=:NoExecute, example.com/b:PreferNoSchedule]\n",
+		"day two":               dayTwo(),
 		"labels that are yours": base + "    labels: {node-role.kubernetes.io/worker: '', atoll: a, atoll.example/b: c}\n",
 	}
 }

@@ -19,12 +19,8 @@ type Cluster struct {
 	Downloads  Downloads           `json:"downloads" doc:"Where the programs that machines run come from."`
 	Providers  map[string]Provider `json:"providers" required:"true" example:"{here: {local: {}}}" doc:"The places where machines run, by name."`
 	Pools      map[string]Pool     `json:"pools" required:"true" example:"{control: {provider: here, role: control-plane, count: 1}}" doc:"Groups of identical machines, by name."`
+	Backups    Backups             `json:"backups" doc:"Backups of etcd."`
 	Controller Controller          `json:"controller" doc:"The part of Atoll that runs inside the cluster."`
-}
-
-// Kubernetes says which Kubernetes the cluster runs.
-type Kubernetes struct {
-	Version Version `json:"version" required:"true" doc:"A release such as 1.34.3, or a minor version such as 1.34 for the newest patch release that Atoll knows."`
 }
 
 // Source says where programs are downloaded from.

@@ -85,6 +85,8 @@ func (d *decoder) value(node *yaml.Node, out reflect.Value, f field, at *place) 
 	case !at.given && isSection(out.Type()):
 		d.section(nil, out, at)
 	case !at.given && out.Kind() == reflect.String:
+	case at.given && node.Kind == yaml.ScalarNode && out.Type() == reflect.TypeFor[FlagValues]():
+		out.Set(reflect.ValueOf(FlagValues{node.Value}))
 	case !at.given || node.Kind != kind:
 		d.refuse(at, mismatch(node, f, kind))
 	case kind == yaml.ScalarNode:

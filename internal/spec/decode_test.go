@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
@@ -12,17 +13,19 @@ import (
 )
 
 func TestDefaults(t *testing.T) {
+	rollout := spec.Rollout{Surge: 1, DrainTimeout: spec.Duration{Duration: 10 * time.Minute}, OnDrainTimeout: "hold"}
 	want := &spec.Cluster{
 		APIVersion: "atoll/v1", Kind: "Cluster", Name: "demo",
-		Kubernetes: spec.Kubernetes{Version: spec.Version{Major: 1, Minor: 34, Patch: 3}},
+		Kubernetes: spec.Kubernetes{Version: spec.Version{Major: 1, Minor: 34, Patch: 3}, CertificateLifetime: spec.Duration{Duration: 365 * 24 * time.Hour}},
 		Network: spec.Network{
 			Pods: netip.MustParsePrefix("10.128.0.0/13"), PodPrefixLength: 24,
 			Services: netip.MustParsePrefix("10.96.0.0/16"), Mesh: netip.MustParsePrefix("10.250.0.0/16"), Domain: "cluster.local",
 		},
 		Providers: map[string]spec.Provider{"here": {Local: &spec.Local{MTU: 1500}}},
+		Backups:   spec.Backups{Keep: spec.Duration{Duration: 14 * 24 * time.Hour}},
 		Pools: map[string]spec.Pool{
-			"control": {Provider: "here", Role: spec.ControlPlane, Count: 1, Size: "unlimited", Image: "debian-12", Zones: []string{"a"}},
-			"workers": {Provider: "here", Role: spec.Worker, Count: 2, Size: "unlimited", Image: "debian-12", Zones: []string{"a"}},
+			"control": {Provider: "here", Role: spec.ControlPlane, Count: 1, Size: "unlimited", Image: "debian-12", Zones: []string{"a"}, Rollout: rollout},
+			"workers": {Provider: "here", Role: spec.Worker, Count: 2, Size: "unlimited", Image: "debian-12", Zones: []string{"a"}, Rollout: rollout},
 		},
 	}
 	got := mustParse(t, base)
@@ -81,7 +84,7 @@ x-second: &second {size: medium, image: debian-12-minimal, zones: [z], labels: {
 `+base+"    <<: [*first, *second]\n").Pools["workers"]
 	want := spec.Pool{
 		Provider: "here", Role: spec.Worker, Count: 2, Size: "small", Image: "debian-13",
-		Zones: []string{"z"}, Labels: map[string]string{"from": "first"},
+		Zones: []string{"z"}, Labels: map[string]string{"from": "first"}, Rollout: spec.DefaultRollout(),
 	}
 	if d := cmp.Diff(want, pool); d != "" {
 		t.Error(d)
@@ -113,7 +116,7 @@ func TestStrayKeys(t *testing.T) {
 		refused("indented section", edit("kubernetes:\n  version: 1.34.3\n", "")+"    kubernetes: {version: 1.34}\n", "15:5: pools.workers.kubernetes|at the top level"),
 		refused("field among the pools", edit("    count: 2", "  count: 2"), "16:3: pools.count|indent it under the pool"),
 		refused("nothing near", base+"colour: red\n", "17:1: colour|remove it, or use apiVersion, kind"),
-		refused("near a planned field", base+"bakups: {}\n", `17:1: bakups|"backups", needs a later version`),
+		refused("near a planned field", base+"adons: {}\n", `17:1: adons|"addons", needs a later version`),
 		refused("x- below the top", base+"    x-a: 1\n", "17:5: pools.workers.x-a|top level"),
 		refused("under an anchor, once", "x-p: &p {sise: small}\n"+edit("count: 1", "count: 1\n    <<: *p")+"    <<: *p\n",
 			`1:10: pools.control.sise|"size"?`),
@@ -123,7 +126,7 @@ func TestStrayKeys(t *testing.T) {
 func TestPlannedFieldsAreRefused(t *testing.T) {
 	const not = "|this version of Atoll does not support"
 	cases := []refusal{
-		refused("api", edit("kubernetes:", "kubernetes:\n  api: {}"), "5:3: kubernetes.api"+not),
+		refused("api", edit("kubernetes:", "kubernetes:\n  api: {oidc: {}}"), "5:9: kubernetes.api.oidc"+not),
 		refused("cni", base+"network: {cni: none}\n", "17:11: network.cni"+not),
 		refused("cloud", edit("local: {}", "openstack: {}")+"    size: m1.large\n", "8:5: providers.here.openstack"+not),
 		refused("hosts for count", edit("count: 2", "hosts: {}"), "16:5: pools.workers.hosts"+not),
@@ -132,10 +135,10 @@ func TestPlannedFieldsAreRefused(t *testing.T) {
 		refused("controller", base+"controller: {enabled: true, git: {}}\n", "17:23: controller.enabled"+not, "17:29: controller.git"+not),
 		refused("newer format", edit("atoll/v1", "atoll/v2"), "1:13: apiVersion|upgrade Atoll"),
 	}
-	for _, key := range strings.Fields("protect access machineDefaults addresses balancers services dns backups addons") {
+	for _, key := range strings.Fields("protect access machineDefaults addresses balancers services dns addons") {
 		cases = append(cases, refused(key, base+key+":\n", "17:1: "+key+not))
 	}
-	for _, key := range strings.Fields("rollout disk renamedFrom publicAddress sysctls") {
+	for _, key := range strings.Fields("publicAddress sysctls") {
 		cases = append(cases, refused(key, base+"    "+key+": x\n", "17:5: pools.workers."+key+not))
 	}
 	runRefusals(t, cases...)

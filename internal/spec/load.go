@@ -7,6 +7,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"syscall"
 	"time"
 )
@@ -108,4 +109,12 @@ func explainFileError(path string, err error) error {
 		remedy = "pass -f with the spec file inside it"
 	}
 	return fmt.Errorf("%s: %w; %s", path, err, remedy)
+}
+
+// PathFrom resolves a path in the spec, which is relative to the spec's own file.
+func PathFrom(specPath, path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(specPath), path)
 }

@@ -15,6 +15,7 @@ type Local struct {
 
 const (
 	localSiteCapacity = 250
+	localSmallestDisk = 4
 	localDefaultZone  = "a"
 )
 
@@ -51,6 +52,9 @@ func (l *Local) check(r *report, at *place, pools []placedPool) {
 		}
 		if !slices.Contains(LocalImages(), pool.Image) {
 			r.refuse(pool.at.at("image"), notAmong("local image", pool.Image, LocalImages()))
+		}
+		if size := pool.Disk.Size.Count; size != 0 && size < localSmallestDisk {
+			r.refuse(pool.at.at("disk", "size"), &fault{"the disk is too small for Kubernetes", fmt.Sprintf("use at least %dGi", localSmallestDisk)})
 		}
 		if !pool.at.at("count").usable() {
 			continue
@@ -104,5 +108,6 @@ pools:
     # zones: [a]
     # labels: {tier: web}
     # taints: ["batch=true:NoSchedule"]
+    # rollout: {surge: 1, unavailable: 0, drainTimeout: 10m, onDrainTimeout: hold}
 `
 }

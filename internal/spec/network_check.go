@@ -105,7 +105,7 @@ func checkCapacity(r *report, c *Cluster, root *place) {
 	for name, pool := range c.Pools {
 		if root.at("pools", name, "count").usable() {
 			machines += pool.Count
-			surge += pool.surge()
+			surge += pool.Rollout.Surge
 		}
 	}
 	if machines == 0 {

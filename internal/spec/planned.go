@@ -13,16 +13,22 @@ import (
 func plannedFields(section reflect.Type) []string {
 	switch section {
 	case reflect.TypeFor[Cluster]():
-		return []string{"protect", "access", "machineDefaults", "addresses", "balancers", "services", "dns", "backups", "addons"}
-	case reflect.TypeFor[Kubernetes]():
-		return []string{"api", "flags"}
+		return []string{"protect", "access", "machineDefaults", "addresses", "balancers", "services", "dns", "addons"}
+	case reflect.TypeFor[API]():
+		return []string{"balancer", "oidc"}
+	case reflect.TypeFor[Backups]():
+		return []string{"every"}
+	case reflect.TypeFor[Secret]():
+		return []string{"age"}
+	case reflect.TypeFor[Disk]():
+		return []string{"type"}
 	case reflect.TypeFor[Network]():
 		return []string{"cni"}
 	case reflect.TypeFor[Provider]():
 		return []string{"cloudscale", "openstack", "hetzner", "aws", "gcp", "static", "network", "ssh"}
 	case reflect.TypeFor[Pool]():
 		return []string{
-			"rollout", "disk", "renamedFrom", "hosts", "publicAddress",
+			"hosts", "publicAddress",
 			"proxy", "trustedCAs", "registries", "sysctls", "files",
 		}
 	case reflect.TypeFor[Controller]():

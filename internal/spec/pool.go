@@ -17,18 +17,23 @@ const (
 // Pool is a group of identical machines. Its provider's cloud gives the
 // defaults and limits of Size, Image and Zones.
 type Pool struct {
-	Provider string            `json:"provider" required:"true" example:"here" doc:"The entry of providers that runs these machines."`
-	Role     Role              `json:"role" default:"worker" enum:"control-plane,worker" doc:"What these machines do."`
-	Count    int               `json:"count" required:"true" example:"1" min:"0" max:"10000" doc:"The number of machines. Control planes total 1, 3 or 5 over all pools; a worker pool may be empty."`
-	Size     string            `json:"size" doc:"The size of each machine, as the provider names it."`
-	Image    string            `json:"image" doc:"The operating system image, as the provider names it."`
-	Zones    []string          `json:"zones" example:"[a, b]" doc:"The zones that the machines are spread over."`
-	Labels   map[string]string `json:"labels,omitempty" example:"{tier: web}" doc:"Labels for each machine's Node."`
-	Taints   []Taint           `json:"taints,omitempty" example:"[\"batch=true:NoSchedule\"]" doc:"Taints for each machine's Node, as key=value:Effect or key:Effect."`
+	Provider    string            `json:"provider" required:"true" example:"here" doc:"The entry of providers that runs these machines."`
+	Role        Role              `json:"role" default:"worker" enum:"control-plane,worker" doc:"What these machines do."`
+	Count       int               `json:"count" required:"true" example:"1" min:"0" max:"10000" doc:"The number of machines. Control planes total 1, 3 or 5 over all pools; a worker pool may be empty."`
+	Size        string            `json:"size" doc:"The size of each machine, as the provider names it."`
+	Image       string            `json:"image" doc:"The operating system image, as the provider names it."`
+	Zones       []string          `json:"zones" example:"[a, b]" doc:"The zones that the machines are spread over."`
+	Labels      map[string]string `json:"labels,omitempty" example:"{tier: web}" doc:"Labels for each machine's Node."`
+	Taints      []Taint           `json:"taints,omitempty" example:"[\"batch=true:NoSchedule\"]" doc:"Taints for each machine's Node, as key=value:Effect or key:Effect."`
+	Disk        Disk              `json:"disk,omitzero" doc:"Each machine's root disk."`
+	Rollout     Rollout           `json:"rollout" doc:"How fast machines are replaced, and how they are drained."`
+	RenamedFrom string            `json:"renamedFrom,omitempty" example:"nightly" doc:"The pool's former name. Its machines stay, under the names that they have."`
 }
 
-// surge is the number of machines above Count that a rollout may add.
-func (Pool) surge() int { return 1 }
+// Disk is a machine's root disk.
+type Disk struct {
+	Size GiB `json:"size,omitzero" doc:"The disk's size. Left out, it is the provider's default."`
+}
 
 func checkPools(r *report, c *Cluster, root *place) {
 	providers := sortedKeys(c.Providers)
@@ -47,6 +52,7 @@ func checkPools(r *report, c *Cluster, root *place) {
 		checkZones(r, pool.Zones, at.at("zones"))
 		checkLabels(r, pool.Labels, at.at("labels"))
 		checkTaints(r, pool.Taints, at.at("taints"))
+		checkRollout(r, pool, at.at("rollout"))
 	}
 }
 

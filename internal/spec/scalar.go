@@ -30,6 +30,10 @@ func textFormOf(t reflect.Type) (textForm, bool) {
 		return textForm{"a version", newestVersion().String(), `^[vV]?(` + strings.Join(minors, "|") + `)(\.[0-9]+)?$`}, true
 	case reflect.TypeFor[Taint]():
 		return textForm{"a taint", `"batch=true:NoSchedule"`, `^[^=:]+(=[^=:]*)?:(` + strings.Join(taintEffects(), "|") + `)$`}, true
+	case reflect.TypeFor[Duration]():
+		return textForm{"a duration", "10m", durationPattern}, true
+	case reflect.TypeFor[GiB]():
+		return textForm{"a size", "50Gi", gibPattern}, true
 	case reflect.TypeFor[netip.Prefix]():
 		return textForm{"an address range", "10.128.0.0/13", `^[0-9A-Fa-f.:]+/[0-9]+$`}, true
 	}

@@ -75,6 +75,9 @@ func schemaOf(f field) *schema {
 		item := f.element()
 		item.required = true
 		s.Type, s.Items = []string{"array"}, schemaOf(item)
+		if f.typ == reflect.TypeFor[FlagValues]() {
+			s.Type = append(s.Type, s.Items.Type...)
+		}
 	default:
 		s.describeScalar(f)
 	}

@@ -22,7 +22,9 @@ func newestVersion() Version {
 }
 
 // String is the version without a leading v, as in 1.34.3.
-func (v Version) String() string { return fmt.Sprintf("%d.%d.%d", v.Major, v.Minor, v.Patch) }
+func (v Version) String() string {
+	return strconv.Itoa(v.Major) + "." + strconv.Itoa(v.Minor) + "." + strconv.Itoa(v.Patch)
+}
 
 func (v Version) minor() string { return fmt.Sprintf("%d.%d", v.Major, v.Minor) }
 
