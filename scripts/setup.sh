@@ -17,6 +17,7 @@ need mmdebstrap mmdebstrap
 need /usr/share/keyrings/debian-archive-keyring.gpg debian-archive-keyring
 need nft nftables
 need ip iproute2
+need mkfs.ext4 e2fsprogs
 [ -z "$missing" ] && exit 0
 
 if ! command -v apt-get >/dev/null; then

@@ -64,6 +64,8 @@ type ServerRequest struct {
 	Size      string
 	Image     string
 	Zone      string
+	// DiskGiB is the size of the root disk, or 0 for the cloud's default.
+	DiskGiB int
 	// UserData is a cloud-config document. It holds a key, so it is never logged.
 	UserData []byte
 }

@@ -58,8 +58,10 @@ type ServerRequest struct {
 	Name      string `json:"name"`
 	NetworkID string `json:"networkID"`
 	Size      string `json:"size"`
-	Zone      string `json:"zone,omitempty"`
-	Image     string `json:"image"`
+	// DiskGiB is 0 for a machine that shares the host's disk.
+	DiskGiB int    `json:"diskGiB,omitempty"`
+	Zone    string `json:"zone,omitempty"`
+	Image   string `json:"image"`
 	// Cache is where on the host to find the image if no server uses it yet.
 	Cache    string `json:"cache"`
 	UserData []byte `json:"userData,omitempty"`

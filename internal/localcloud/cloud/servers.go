@@ -27,7 +27,7 @@ func (c *Cloud) machineConfig(s state.Server, n state.Network) (machine.Config, 
 	root, pathErr := filepath.Rel(string(c.machine(s.ID)), filepath.Join(c.dir.Images(), s.Root))
 	return machine.Config{
 		ID: s.ID, Name: s.Request.Name, Image: root, Suite: found.Suite,
-		Cgroup: "atoll-" + c.dir.Mark() + "-" + s.ID, Limits: limits,
+		Cgroup: "atoll-" + c.dir.Mark() + "-" + s.ID, Limits: limits, DiskGiB: s.Request.DiskGiB,
 		Port: network.Port{Site: site(n), Address: s.Address}, Resolvers: site(n).Resolvers(),
 	}, errors.Join(sizeErr, imageErr, pathErr)
 }

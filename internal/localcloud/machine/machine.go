@@ -46,6 +46,7 @@ type Config struct {
 	// Image is the root file system's path from the machine's directory.
 	Image     string        `json:"image"`
 	Suite     string        `json:"suite"`
+	DiskGiB   int           `json:"diskGiB,omitempty"`
 	Cgroup    string        `json:"cgroup"`
 	Limits    cgroup.Limits `json:"limits"`
 	Port      network.Port  `json:"port"`
@@ -141,6 +142,9 @@ func openOf(id process.ID, entry string) *os.File {
 // started or the machine has failed.
 func (d Dir) Start(ctx context.Context, self process.Program, router *network.Router, config Config) error {
 	if err := d.Halt(ctx); err != nil {
+		return err
+	}
+	if err := d.ensureDisk(ctx, config.DiskGiB); err != nil {
 		return err
 	}
 	if err := state.Write(d.path("config.json"), config); err != nil {

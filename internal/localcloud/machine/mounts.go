@@ -50,7 +50,14 @@ func mountDisk(config Config) error {
 	if err := mount("none", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return err
 	}
-	for _, dir := range []string{rootDir, standInDir, "upper", "work"} {
+	disk := "./"
+	if config.DiskGiB > 0 {
+		if err := mountDiskFile(); err != nil {
+			return err
+		}
+		disk = diskDir + "/"
+	}
+	for _, dir := range []string{rootDir, standInDir, disk + "upper", disk + "work"} {
 		if err := os.MkdirAll(dir, 0o755); err != nil {
 			return err
 		}
@@ -59,7 +66,7 @@ func mountDisk(config Config) error {
 		return fmt.Errorf("the machine's image is gone: %w; replace the machine", err)
 	}
 	// With an index, the kernel would tie the disk to the inode numbers of this copy of the image.
-	if err := mount("overlay", rootDir, "overlay", 0, "index=off,upperdir=upper,workdir=work,lowerdir="+config.Image); err != nil {
+	if err := mount("overlay", rootDir, "overlay", 0, fmt.Sprintf("index=off,upperdir=%[1]supper,workdir=%[1]swork,lowerdir=%[2]s", disk, config.Image)); err != nil {
 		return fmt.Errorf("%w; ATOLL_HOME must be on a file system that can hold an overlay, such as ext4, XFS or Btrfs", err)
 	}
 	root, err := os.OpenRoot(rootDir)
@@ -69,7 +76,7 @@ func mountDisk(config Config) error {
 	defer root.Close()
 	// An overlay cannot sit on an overlay, and the others are faster off it.
 	for name, mode := range map[string]fs.FileMode{"containerd": 0o711, "kubelet": 0o755, "etcd": 0o700, "atoll": 0o755} {
-		volume, target := filepath.Join("volumes", name), filepath.Join("var/lib", name)
+		volume, target := filepath.Join(disk, "volumes", name), filepath.Join("var/lib", name)
 		if err := errors.Join(os.MkdirAll(volume, mode), root.MkdirAll(target, mode)); err != nil {
 			return err
 		}

@@ -29,7 +29,7 @@ func (p *Provider) createServer(ctx context.Context, req provider.ServerRequest)
 	}
 	request := api.ServerRequest{
 		Key: key(owner, cmp.Or(req.Nonce, rand.Text())), Tags: serverTags(req.Tags), Name: req.Tags.Machine,
-		NetworkID: req.NetworkID, Size: req.Size, Zone: req.Zone, Image: req.Image, Cache: p.cache, UserData: req.UserData,
+		NetworkID: req.NetworkID, Size: req.Size, DiskGiB: req.DiskGiB, Zone: req.Zone, Image: req.Image, Cache: p.cache, UserData: req.UserData,
 	}
 	s, err := p.cloud.CreateServer(ctx, request)
 	if api.Is(err, api.ImageMissing) {
