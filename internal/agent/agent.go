@@ -28,6 +28,7 @@ Run by atoll over SSH:
   enrol, trust     make the machine's keys, and take its host certificate
   missing, put     list the given blobs that are not here, and store one
   apply, roster    take a node document, or the mesh roster
+  reset-etcd       set a stopped member's data aside, and perhaps found etcd afresh
   lock             hold the cluster's write lock, and store its record`
 
 // Agent runs one command on one machine.
@@ -71,6 +72,8 @@ func (a *Agent) Main(ctx context.Context, args []string) error {
 		return a.apply(ctx)
 	case command == "roster":
 		return a.takeRoster(ctx)
+	case command == "reset-etcd":
+		return a.resetEtcd(ctx)
 	case command == "lock":
 		return a.holdLock(ctx)
 	}

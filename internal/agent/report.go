@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/atoll-project/atoll/internal/agent/mesh"
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -43,7 +44,7 @@ func (a *Agent) report(ctx context.Context) error {
 }
 
 func (a *Agent) inspect(ctx context.Context, s *state, report *world.Report) error {
-	report.Manifest, report.Certificates = s.Manifest(), certificates(s)
+	report.Kubernetes, report.Manifest, report.Certificates = s.Kubernetes, s.Manifest(), certificates(s)
 	for item, sum := range blobsOf(&s.Document) {
 		if !a.hasBlob(sum) {
 			report.Lost = append(report.Lost, item)
@@ -67,8 +68,12 @@ func (a *Agent) inspect(ctx context.Context, s *state, report *world.Report) err
 			return err
 		case failing:
 			report.Down = append(report.Down, world.DownUnit{Name: unit.Name, Journal: journal(ctx, unit.Name)})
-		case !up:
+		case !up || (unit.Health != "" && mesh.CheckHealth(ctx, unit.Health) != nil):
 			report.Down = append(report.Down, world.DownUnit{Name: unit.Name})
+		case unit.Name == nodedoc.KubeletUnit:
+			if report.KubeletAge, err = manager.age(ctx, unit.Name); err != nil {
+				return err
+			}
 		}
 	}
 	if report.Busy = report.Busy || (!exists(a.path(settledMark)) && !statuses[nodedoc.AgentUnit].stopped()); report.Busy {
@@ -96,7 +101,7 @@ func certificates(s *state) []world.Certificate {
 			continue
 		}
 		if cert, err := x509.ParseCertificate(block.Bytes); err == nil && !cert.IsCA {
-			found = append(found, world.Certificate{Path: file.Path, NotBefore: cert.NotBefore, NotAfter: cert.NotAfter})
+			found = append(found, world.Certificate{Path: file.Path, NotAfter: cert.NotAfter})
 		}
 	}
 	return found

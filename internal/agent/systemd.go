@@ -64,6 +64,16 @@ func (s *systemd) status(ctx context.Context, units ...nodedoc.Unit) (map[string
 	return statuses, nil
 }
 
+// age is how long an active unit has been so.
+func (s *systemd) age(ctx context.Context, unit string) (time.Duration, error) {
+	entered, err := s.GetUnitPropertyContext(ctx, service(unit), "ActiveEnterTimestamp")
+	if err != nil {
+		return 0, fmt.Errorf("ask systemd about %s: %w", unit, err)
+	}
+	micros, _ := entered.Value.Value().(uint64)
+	return time.Since(time.UnixMicro(int64(micros))), nil
+}
+
 // health tells a unit that is up from one that is starting and one that keeps
 // crashing, which looks active for a moment after each restart.
 func (s *systemd) health(ctx context.Context, unit string, status unitStatus) (up, failing bool, err error) {
@@ -73,14 +83,15 @@ func (s *systemd) health(ctx context.Context, unit string, status unitStatus) (u
 	}
 	count, _ := restarts.Value.Value().(uint32)
 	if up = status.active(); up && count > 0 {
-		entered, err := s.GetUnitPropertyContext(ctx, service(unit), "ActiveEnterTimestamp")
+		age, err := s.age(ctx, unit)
 		if err != nil {
-			return false, false, fmt.Errorf("ask systemd about %s: %w", unit, err)
+			return false, false, err
 		}
-		micros, _ := entered.Value.Value().(uint64)
-		up = time.Since(time.UnixMicro(int64(micros))) > steadyAfter
+		up = age > steadyAfter
 	}
-	return up, !up && (count >= failingAfter || status.ActiveState == "failed"), nil
+	// A unit that waits for another, or for the API, is not the one to blame.
+	waiting := status.SubState == "start-pre" || (status.ActiveState == "inactive" && status.JobId != 0)
+	return up, !up && !waiting && (count >= failingAfter || status.ActiveState == "failed"), nil
 }
 
 func (s *systemd) awaitActive(ctx context.Context, unit string) error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
@@ -86,7 +87,8 @@ func (p *pass) restart(ctx context.Context, unit nodedoc.Unit) error {
 
 func (p *pass) oldUnits(context.Context) ([]repair, error) {
 	var repairs []repair
-	for _, unit := range p.state.OldUnits {
+	// In reverse, so that the API server stops before the etcd that it needs to do so cleanly.
+	for _, unit := range slices.Backward(p.state.OldUnits) {
 		if !exists(p.path(unitPath(unit))) {
 			continue
 		}

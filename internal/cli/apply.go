@@ -28,7 +28,13 @@ type change struct {
 	success func() string
 }
 
+// askForName is for a change that loses data, where a habitual "y" must not do.
+func (c *change) askForName(warning, name string) {
+	c.question, c.answers = fmt.Sprintf("%s Type %s to go on:", warning, name), []string{name}
+}
+
 func (c *change) register(cmd *cobra.Command) {
+	c.question, c.answers = "Go ahead with this plan? [y/N]", []string{"y", "yes"}
 	cmd.Flags().BoolVarP(&c.yes, "yes", "y", false, "do not ask")
 	cmd.Flags().DurationVar(&c.timeout, "timeout", 0, "stop after this long, as in 20m (every wait also has its own deadline)")
 }
@@ -43,7 +49,7 @@ type outcome struct {
 
 func (a *app) applyCommand() *cobra.Command {
 	var scope scope
-	c := change{verb: "apply", question: "Apply this plan? [y/N]", answers: []string{"y", "yes"}}
+	c := change{verb: "apply"}
 	cmd := &cobra.Command{
 		Use:     "apply",
 		Short:   "Make the cluster match the spec",
@@ -53,12 +59,12 @@ func (a *app) applyCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withSession(cmd.Context(), func(s *session) error {
 				scope.narrow(s.goal)
-				w, p, err := s.predict(cmd.Context())
+				w, err := s.observe(cmd.Context())
 				if err != nil {
 					return err
 				}
 				c.success = a.applied(s, w)
-				return a.carryOut(cmd.Context(), s, w, p, c)
+				return a.carryOut(cmd.Context(), s, w, c)
 			})
 		},
 	}
@@ -69,6 +75,7 @@ func (a *app) applyCommand() *cobra.Command {
 
 func (a *app) applied(s *session, w *world.World) func() string {
 	hadIdentity, wasBorn := w.Identity.Is == world.Present, w.Identity.Value.Born
+	before := engine.ControlPlanes(w)
 	return func() string {
 		text := fmt.Sprintf("Cluster %s is healthy, with %s.", s.goal.Spec.Name, plural(len(w.Names()), "machine"))
 		if s.goal.InfrastructureOnly {
@@ -77,7 +84,9 @@ func (a *app) applied(s *session, w *world.World) func() string {
 		if !hadIdentity || wasBorn != w.Identity.Value.Born {
 			text += fmt.Sprintf("\nKeep %s (it is safe to commit), and back up your key %s, which alone opens it.", s.vault.Path(), s.vault.KeyPath())
 		}
-		if !wasBorn && w.Identity.Value.Born {
+		// A kubeconfig points at one control-plane machine, which may just have gone.
+		gone := func(server world.Server) bool { return !slices.Contains(engine.ControlPlanes(w), server) }
+		if w.Identity.Value.Born && (!wasBorn || len(before) == 0 || slices.ContainsFunc(before, gone)) {
 			text += "\nTo use the cluster: " + a.commandLine("kubeconfig --merge ~/.kube/config")
 		}
 		return text
@@ -94,14 +103,14 @@ func (a *app) destroyCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withSession(cmd.Context(), func(s *session) error {
 				s.goal.Destroy = true
-				w, p, err := s.predict(cmd.Context())
+				w, err := s.observe(cmd.Context())
 				if err != nil {
 					return err
 				}
 				name := s.goal.Spec.Name
-				c.question, c.answers = fmt.Sprintf("This deletes the machines with their disks. Type %s to go on:", name), []string{name}
+				c.askForName("This deletes the machines with their disks.", name)
 				c.success = func() string { return "Nothing is left of cluster " + name + "." }
-				return a.carryOut(cmd.Context(), s, w, p, c)
+				return a.carryOut(cmd.Context(), s, w, c)
 			})
 		},
 	}
@@ -109,7 +118,11 @@ func (a *app) destroyCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) carryOut(ctx context.Context, s *session, w *world.World, p plan.Plan, c change) error {
+func (a *app) carryOut(ctx context.Context, s *session, w *world.World, c change) error {
+	p, err := plan.Predict(s.goal, w, time.Now())
+	if err != nil {
+		return err
+	}
 	if a.json() {
 		printPlan(a.log, p)
 	} else {
@@ -130,7 +143,6 @@ func (a *app) carryOut(ctx context.Context, s *session, w *world.World, p plan.P
 	}
 	started := time.Now()
 	result := outcome{Plan: plan.Plan{Steps: []plan.Header{}, Held: []plan.Hold{}}}
-	var err error
 	if !p.Empty() {
 		result.Steps, err = a.run(ctx, s, w, p)
 	}
@@ -157,23 +169,22 @@ func (a *app) carryOut(ctx context.Context, s *session, w *world.World, p plan.P
 
 // run fetches what the plan needs before anything is created, then runs it.
 func (a *app) run(ctx context.Context, s *session, w *world.World, p plan.Plan) ([]plan.Header, error) {
-	creates := func(kind plan.Kind) bool {
-		return slices.ContainsFunc(p.Steps, func(h plan.Header) bool { return h.Kind == kind && h.Action == plan.Create })
-	}
 	var artifacts []release.Artifact
-	if creates(plan.KindSoftware) {
+	if len(p.Versions) > 0 {
 		if _, err := s.fleet.Agent(s.arch()); err != nil {
 			return []plan.Header{}, err
 		}
-		artifacts = s.artifacts(w)
+	}
+	for _, version := range p.Versions {
+		artifacts = append(artifacts, release.For(version, s.goal.Source(w)).All()...)
 	}
 	fmt.Fprintln(a.log)
-	if err := a.fetch(ctx, s, artifacts, creates(plan.KindMachine)); err != nil {
+	if err := a.fetch(ctx, s, artifacts, slices.ContainsFunc(p.Steps, func(h plan.Header) bool { return h.Kind == plan.KindMachine && h.Action == plan.Create })); err != nil {
 		return []plan.Header{}, err
 	}
 	board := newBoard(a.log)
 	defer board.close()
 	progress := newProgress(board)
 	err := s.engine.Apply(ctx, s.goal, w, p, progress)
-	return progress.finished, err
+	return progress.finished.Steps, err
 }

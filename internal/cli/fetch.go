@@ -31,7 +31,7 @@ func (a *app) fetchCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx := cmd.Context()
 			return a.withSession(ctx, func(s *session) error {
-				artifacts := s.artifacts(world.New())
+				artifacts := release.For(s.goal.Spec.Kubernetes.Version, s.goal.Source(world.New())).All()
 				if err := a.fetch(ctx, s, artifacts, true); err != nil {
 					return err
 				}
@@ -53,10 +53,6 @@ func (a *app) fetchCommand() *cobra.Command {
 
 // arch is the architecture of the spec's machines. Local ones have the host's.
 func (s *session) arch() string { return runtime.GOARCH }
-
-func (s *session) artifacts(w *world.World) []release.Artifact {
-	return release.For(s.goal.Spec.Kubernetes.Version, s.goal.Source(w)).All()
-}
 
 // fetch gets programs, and machine images too if asked, all at once.
 func (a *app) fetch(ctx context.Context, s *session, artifacts []release.Artifact, machineImages bool) error {

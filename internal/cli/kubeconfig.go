@@ -58,11 +58,8 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 }
 
 func (a *app) adminAccess(cmd *cobra.Command, s *session, life time.Duration) (kube.Access, error) {
-	w, err := s.engine.Observe(cmd.Context(), s.goal)
+	w, err := s.observeOwn(cmd.Context())
 	if err != nil {
-		return kube.Access{}, err
-	}
-	if err := s.checkBinding(w); err != nil {
 		return kube.Access{}, err
 	}
 	url := apiURL(w)

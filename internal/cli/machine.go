@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"net/netip"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -24,7 +25,9 @@ type machineStatus struct {
 }
 
 func (a *app) machineCommand() *cobra.Command {
-	return group("machine", "List machines, and reach one", a.machineListCommand(), a.machineSSHCommand(), a.machineLogsCommand())
+	return group("machine", "List machines, and reach, replace or reboot one",
+		a.machineListCommand(), a.machineSSHCommand(), a.machineLogsCommand(),
+		a.machineReplaceCommand(), a.machineRebootCommand(), a.machineForgetCommand())
 }
 
 func (a *app) machineListCommand() *cobra.Command {
@@ -34,14 +37,11 @@ func (a *app) machineListCommand() *cobra.Command {
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withSession(cmd.Context(), func(s *session) error {
-				w, err := s.observe(cmd.Context())
+				w, err := s.observeOwn(cmd.Context())
 				if err != nil {
 					return err
 				}
-				if err := s.checkBinding(w); err != nil {
-					return err
-				}
-				machines := machinesOf(s.goal, w, plan.Assess(s.goal, w))
+				machines := machinesOf(s.goal, w, plan.Assess(s.goal, w, time.Now()))
 				return report(a, machines, func() { printMachines(a.out, machines) })
 			})
 		},

@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/atoll-project/atoll/internal/plan"
@@ -33,7 +35,11 @@ func (a *app) planCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withSession(cmd.Context(), func(s *session) error {
 				scope.narrow(s.goal)
-				_, p, err := s.predict(cmd.Context())
+				w, err := s.observe(cmd.Context())
+				if err != nil {
+					return err
+				}
+				p, err := plan.Predict(s.goal, w, time.Now())
 				if err != nil {
 					return err
 				}

@@ -22,7 +22,7 @@ func printPlan(out *os.File, p plan.Plan) {
 	titles, groups := []string{cluster}, map[string][]plan.Header{}
 	for _, step := range p.Steps {
 		title := cluster
-		if step.Kind.OfMachine() {
+		if step.Machine() != "" {
 			if title = "Machine " + step.Name; groups[title] == nil {
 				titles = append(titles, title)
 			}
@@ -40,7 +40,7 @@ func printPlan(out *os.File, p plan.Plan) {
 }
 
 func stepLabel(step plan.Header) string {
-	if step.Kind.OfMachine() {
+	if step.Machine() != "" {
 		return string(step.Kind)
 	}
 	return string(step.Kind) + " " + step.Name

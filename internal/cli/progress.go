@@ -16,34 +16,44 @@ type progress struct {
 	// busy and broken hold the rows with a running step and with a failed one; holding those with a hold.
 	busy, broken, holding map[string]bool
 	machines              map[string]bool
-	finished              []plan.Header
+	finished              *plan.Listing
 }
 
 func newProgress(b *board) *progress {
-	return &progress{board: b, busy: map[string]bool{}, broken: map[string]bool{}, machines: map[string]bool{}, finished: []plan.Header{}}
+	return &progress{board: b, busy: map[string]bool{}, broken: map[string]bool{}, machines: map[string]bool{}, finished: plan.NewListing()}
 }
 
-// rowOf must be called with the lock held.
-func (p *progress) rowOf(kind plan.Kind, name string) string {
-	if kind.OfMachine() {
+// stepRow must be called with the lock held.
+func (p *progress) stepRow(h plan.Header) string {
+	if name := h.Machine(); name != "" {
 		p.machines[name] = true
 		return name
 	}
-	return string(kind) + " " + name
+	return string(h.Kind) + " " + h.Name
+}
+
+func holdRow(h plan.Hold, phase func(string) plan.Phase) string {
+	if phase(h.Name) != "" {
+		return h.Name
+	}
+	return string(h.Kind) + " " + h.Name
 }
 
 func phrase(h plan.Header, ending string) string {
 	verb := string(h.Action[:len(h.Action)-1]) + ending
-	if h.Kind.OfMachine() {
+	if h.Machine() != "" {
 		return verb + " " + string(h.Kind)
 	}
 	return verb
 }
 
 func (p *progress) StepStarted(h plan.Header) {
+	if h.Bookkeeping {
+		return
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	row := p.rowOf(h.Kind, h.Name)
+	row := p.stepRow(h)
 	p.busy[row] = true
 	delete(p.holding, row)
 	p.board.set(row, line{state: working, text: phrase(h, "ing")})
@@ -52,13 +62,13 @@ func (p *progress) StepStarted(h plan.Header) {
 func (p *progress) StepProgress(h plan.Header, note string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.board.set(p.rowOf(h.Kind, h.Name), line{state: working, text: note})
+	p.board.set(p.stepRow(h), line{state: working, text: note})
 }
 
 func (p *progress) StepEnded(h plan.Header, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	row := p.rowOf(h.Kind, h.Name)
+	row := p.stepRow(h)
 	delete(p.busy, row)
 	switch {
 	case errors.Is(err, context.Canceled):
@@ -66,8 +76,10 @@ func (p *progress) StepEnded(h plan.Header, err error) {
 	case err != nil:
 		p.broken[row] = true
 		p.board.set(row, line{state: failed, text: "failed: " + err.Error()})
+	case h.Bookkeeping:
+		p.finished.Add(h)
 	default:
-		p.finished = append(p.finished, h)
+		p.finished.Add(h)
 		p.board.set(row, line{state: done, text: phrase(h, "ed")})
 	}
 }
@@ -78,18 +90,22 @@ func (p *progress) Round(holds []plan.Hold, phase func(string) plan.Phase) {
 	before := p.holding
 	p.holding = map[string]bool{}
 	for _, hold := range holds {
-		if row := p.rowOf(hold.Kind, hold.Name); !p.busy[row] && !p.broken[row] && !p.holding[row] {
+		// A pool's backlog is only news if the run ends on it.
+		if hold.Kind == plan.KindPool {
+			continue
+		}
+		if row := holdRow(hold, phase); !p.busy[row] && !p.broken[row] && !p.holding[row] {
 			p.holding[row] = true
 			p.board.set(row, line{state: waiting, text: hold.Reason})
 		}
 	}
 	for row := range before {
-		if !p.holding[row] && !p.machines[row] {
+		if !p.holding[row] && !p.busy[row] && !p.broken[row] && (phase(row) == "" || phase(row) == plan.Ready) {
 			p.board.set(row, line{state: done, text: "ready"})
 		}
 	}
 	for name := range p.machines {
-		if !p.busy[name] && phase(name) == plan.Ready {
+		if !p.busy[name] && !p.broken[name] && !p.holding[name] && phase(name) == plan.Ready {
 			p.board.set(name, line{state: done, text: "ready"})
 		}
 	}

@@ -84,7 +84,7 @@ func (a *app) root() *cobra.Command {
 		a.initCommand(), a.validateCommand(), a.schemaCommand(), a.fetchCommand(),
 		a.planCommand(), a.applyCommand(), a.destroyCommand(),
 		a.statusCommand(), a.kubeconfigCommand(), a.machineCommand(), a.imageCommand(),
-		a.versionCommand(), localCloudCommand(),
+		a.backupCommand(), a.recoverCommand(), a.versionCommand(), localCloudCommand(),
 	)
 	return root
 }

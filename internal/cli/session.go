@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -24,7 +23,6 @@ import (
 	"github.com/atoll-project/atoll/internal/plan"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/spec"
-	"github.com/atoll-project/atoll/internal/world"
 )
 
 // runLife covers the longest run. These certificates never leave the process.
@@ -70,6 +68,9 @@ func directory(variable string, usual func() (string, error)) (string, error) {
 // session is one spec, wired to everything that acts on its cluster.
 type session struct {
 	host
+	// file is the spec's path.
+	file   string
+	etcd   etcd.Cluster
 	goal   *plan.Goal
 	vault  *identity.Vault
 	store  *artifact.Store
@@ -83,6 +84,10 @@ func (a *app) withSession(ctx context.Context, run func(*session) error) error {
 	if err != nil {
 		return err
 	}
+	return a.withSpec(cluster, run)
+}
+
+func (a *app) withSpec(cluster *spec.Cluster, run func(*session) error) error {
 	h, err := findHost()
 	if err != nil {
 		return err
@@ -95,19 +100,22 @@ func (a *app) withSession(ctx context.Context, run func(*session) error) error {
 	}
 	s := &session{
 		host:  h,
+		file:  a.file,
 		goal:  &plan.Goal{Spec: cluster, Atoll: version, Agents: map[string]string{}, DefaultSource: artifact.DefaultSource(cluster.AllLocal() && cluster.Downloads.Mirror == "")},
 		vault: identity.NewVault(a.file, h.home),
 		store: artifact.Open(h.cache, cluster.Downloads.Mirror),
 	}
 	s.fleet = fleet.New(fleet.Options{Keys: s.vault.Keys, Store: s.store, Agent: agentFinder(h.executable), Operator: h.operator})
 	defer s.fleet.Close()
+	s.etcd = etcd.Cluster{Tunnel: s.fleet.Tunnel, Credentials: s.credentials(func(k identity.Keys) pki.Pair { return k.Etcd })}
 	s.engine = &engine.Engine{
 		Vault:     s.vault,
 		Providers: providers,
 		Machines:  s.fleet,
 		// Atoll itself is in system:masters, because it makes the binding that admins get their rights from.
 		Kubernetes: kube.New(s.fleet.Tunnel, s.credentials(func(k identity.Keys) pki.Pair { return k.Kubernetes }, "system:masters")),
-		Etcd:       etcd.Cluster{Tunnel: s.fleet.Tunnel, Credentials: s.credentials(func(k identity.Keys) pki.Pair { return k.Etcd })},
+		Etcd:       s.etcd,
+		Backups:    engineBackups{s},
 		Holder:     fmt.Sprintf("%s, process %d, since %s", h.operator, os.Getpid(), time.Now().Format(time.RFC3339)),
 	}
 	return run(s)
@@ -137,41 +145,4 @@ func agentFinder(executable string) func(arch string) (artifact.File, error) {
 		}
 		return artifact.File{}, fmt.Errorf("the machine is %s; use one that is amd64 or arm64", arch)
 	}
-}
-
-// observe reads the cluster, and finds the agents to compare its machines' with.
-func (s *session) observe(ctx context.Context) (*world.World, error) {
-	for _, arch := range architectures() {
-		// An agent that is missing matters only to a machine that needs it, which then says so.
-		if agent, err := s.fleet.Agent(arch); err == nil {
-			s.goal.Agents[arch] = agent.SHA256
-		}
-	}
-	return s.engine.Observe(ctx, s.goal)
-}
-
-// predict reads the cluster and plans for it.
-func (s *session) predict(ctx context.Context) (*world.World, plan.Plan, error) {
-	w, err := s.observe(ctx)
-	if err != nil {
-		return nil, plan.Plan{}, err
-	}
-	p, err := plan.Predict(s.goal, w, time.Now())
-	return w, p, err
-}
-
-// checkBinding fails if the world is not that of the spec's own cluster.
-func (s *session) checkBinding(w *world.World) error {
-	_, holds := plan.Next(s.goal, w, time.Now())
-	return refusal(slices.DeleteFunc(holds, func(h plan.Hold) bool { return h.Kind == plan.KindRecord }))
-}
-
-func refusal(holds []plan.Hold) error {
-	var errs []error
-	for _, hold := range holds {
-		if hold.Refusal {
-			errs = append(errs, fmt.Errorf("refused: %s", hold))
-		}
-	}
-	return errors.Join(errs...)
 }

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"net/netip"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/atoll-project/atoll/internal/backup"
 	"github.com/atoll-project/atoll/internal/engine"
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/plan"
@@ -24,6 +26,7 @@ type status struct {
 	// Addresses is keyed by the names of floating addresses, of which a spec has none so far.
 	Addresses    struct{}           `json:"addresses"`
 	Certificates *certificateStatus `json:"certificates"`
+	Backups      backupStatus       `json:"backups"`
 	// Pending counts the steps of the plan.
 	Pending int         `json:"pending"`
 	Held    []plan.Hold `json:"held"`
@@ -51,23 +54,47 @@ type certificateStatus struct {
 	Expires time.Time `json:"expires"`
 	Machine string    `json:"machine"`
 	Path    string    `json:"path"`
+	// Due is set once apply would renew it.
+	Due bool `json:"due"`
+}
+
+type backupStatus struct {
+	// Last is null if there is none.
+	Last *backup.Info `json:"last"`
+	// Problem says why a target could not be listed.
+	Problem string `json:"problem,omitempty"`
+}
+
+func (s *session) backupStatus(ctx context.Context) (st backupStatus) {
+	backups, err := s.listBackups(ctx, 5*time.Second)
+	if err != nil {
+		st.Problem = err.Error()
+	}
+	if len(backups) > 0 {
+		st.Last = &backups[0]
+	}
+	return st
 }
 
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
-		Short: "Show the machines, etcd, certificates, and what is held and why",
+		Short: "Show the machines, etcd, certificates, the last backup, and what is held and why",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withSession(cmd.Context(), func(s *session) error {
-				w, p, err := s.predict(cmd.Context())
+				w, err := s.observeOwn(cmd.Context())
 				if err != nil {
 					return err
 				}
-				if err := s.checkBinding(w); err != nil {
+				p, err := plan.Predict(s.goal, w, time.Now())
+				if err != nil {
 					return err
 				}
 				st := statusOf(s.goal, w, p)
+				if st.ID != "" {
+					st.Backups = s.backupStatus(cmd.Context())
+				}
 				return report(a, st, func() { a.printStatus(st) })
 			})
 		},
@@ -75,7 +102,7 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func statusOf(goal *plan.Goal, w *world.World, p plan.Plan) status {
-	health := plan.Assess(goal, w)
+	health := plan.Assess(goal, w, time.Now())
 	st := status{
 		Name: goal.Spec.Name, ID: w.Identity.Value.ClusterID, Healthy: health.Healthy,
 		API:      apiStatus{URL: apiURL(w), Ready: w.API.Is == world.Present},
@@ -88,7 +115,7 @@ func statusOf(goal *plan.Goal, w *world.World, p plan.Plan) status {
 	for _, name := range w.Names() {
 		for _, cert := range w.Machines[name].Agent.Value.Certificates {
 			if st.Certificates == nil || cert.NotAfter.Before(st.Certificates.Expires) {
-				st.Certificates = &certificateStatus{Expires: cert.NotAfter, Machine: name, Path: cert.Path}
+				st.Certificates = &certificateStatus{Expires: cert.NotAfter, Machine: name, Path: cert.Path, Due: goal.Due(cert, time.Now())}
 			}
 		}
 	}
@@ -137,12 +164,31 @@ func (a *app) printStatus(st status) {
 		rows = append(rows, []string{"etcd", m.Name + ": " + state})
 	}
 	if c := st.Certificates; c != nil {
-		rows = append(rows, []string{"Certificates", fmt.Sprintf("the first expires on %s, in %s", c.Expires.Format(time.DateOnly), plural(int(time.Until(c.Expires).Hours()/24), "day"))})
+		rows = append(rows, []string{"Certificates", a.describeCertificate(c)})
 	}
+	last := "none"
+	if b := st.Backups.Last; b != nil {
+		last = b.ID + ", " + ago(b.Taken) + " ago"
+	}
+	if st.Backups.Problem != "" {
+		last += ", as far as is known: " + st.Backups.Problem
+	}
+	rows = append(rows, []string{"Last backup", last})
 	if st.Pending > 0 {
 		rows = append(rows, []string{"Pending", plural(st.Pending, "step") + "; see " + a.commandLine("plan")})
 	}
 	fmt.Fprintln(a.out)
 	printTable(a.out, rows)
 	printHolds(a.out, st.Held)
+}
+
+func (a *app) describeCertificate(c *certificateStatus) string {
+	text := fmt.Sprintf("the first expires at %s, in %s", c.Expires.Format(time.RFC3339), roughly(time.Until(c.Expires)))
+	if time.Until(c.Expires) <= 0 {
+		text = fmt.Sprintf("the first has expired, %s ago", ago(c.Expires))
+	}
+	if c.Due {
+		return text + "; to renew them, run " + a.commandLine("apply")
+	}
+	return text
 }

@@ -4,6 +4,8 @@ package engine
 
 import (
 	"context"
+	"io"
+	"time"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/plan"
@@ -20,11 +22,12 @@ type Engine struct {
 	Machines   Machines
 	Kubernetes Kubernetes
 	Etcd       Etcd
+	Backups    Backups
 	// Holder tells other writers who has the lock.
 	Holder string
 }
 
-// Vault keeps the identity, and the record until the cluster is born.
+// Vault keeps the identity, and the record while no control-plane machine can.
 type Vault interface {
 	Identity(ctx context.Context) (world.Seen[world.Identity], error)
 	CreateIdentity(ctx context.Context, name string, projects map[string]string) (world.Identity, error)
@@ -42,12 +45,27 @@ type Machines interface {
 	UserData(machine string) ([]byte, error)
 	Enrol(ctx context.Context, server world.Server, first bool, progress func(string)) (world.Report, error)
 	Report(ctx context.Context, server world.Server) world.Seen[world.Report]
-	Configure(ctx context.Context, server world.Server, node render.Node, last world.Report, donors []world.Server, progress func(string)) (world.Report, error)
+	Configure(ctx context.Context, delivery Delivery, progress func(string)) (world.Report, error)
+	Reboot(ctx context.Context, server world.Server, bootID string, progress func(string)) (world.Report, error)
+	RestartKubelet(ctx context.Context, server world.Server) (world.Report, error)
+	ResetEtcd(ctx context.Context, server world.Server, reset nodedoc.EtcdReset, snapshot io.Reader) error
 	SendRoster(ctx context.Context, server world.Server, roster nodedoc.Roster) error
 	// Record reads a control-plane machine's copy of the record.
 	Record(ctx context.Context, server world.Server) (world.Seen[*world.Record], error)
 	// Lock takes a control-plane machine's vote, and returns the revision of its copy.
 	Lock(ctx context.Context, server world.Server, holder string) (Vote, int64, error)
+}
+
+// Delivery is a node document on its way to a machine.
+type Delivery struct {
+	Server world.Server
+	Node   render.Node
+	// Last is the machine's last report, which shows what it has already.
+	Last world.Report
+	// Renew issues every certificate again.
+	Renew bool
+	// Donors may have a loaded image that this host does not.
+	Donors []world.Server
 }
 
 // Vote is one machine's share of the write lock. It is lost with the connection.
@@ -70,11 +88,23 @@ type Kubernetes interface {
 	Read(ctx context.Context, via []world.Server, addons []render.Addon) (world.API, map[string]world.Node, error)
 	Mark(ctx context.Context, via []world.Server, node string, marks world.Marks) (world.Node, error)
 	Apply(ctx context.Context, via []world.Server, addon render.Addon) error
+	Drain(ctx context.Context, via []world.Server, node string, timeout time.Duration, force bool, progress func(string)) (world.Node, error)
+	Uncordon(ctx context.Context, via []world.Server, node string) (world.Node, error)
+	DeleteNode(ctx context.Context, via []world.Server, node string) error
 }
 
 // Etcd reaches the members on the given control-plane machines.
 type Etcd interface {
 	Read(ctx context.Context, via []world.Server) (world.Etcd, error)
+	AddLearner(ctx context.Context, via []world.Server, peerURL string) (world.Etcd, error)
+	Promote(ctx context.Context, via []world.Server, id uint64) (world.Etcd, error)
+	Remove(ctx context.Context, via []world.Server, id uint64) (world.Etcd, error)
+}
+
+// Backups keeps snapshots of etcd, each with the record of its time.
+type Backups interface {
+	Create(ctx context.Context, via []world.Server, record *world.Record, kubernetes string) (id string, err error)
+	Open(ctx context.Context, id string) (sha256 string, snapshot io.ReadCloser, err error)
 }
 
 // Observer follows a run. It is called from several goroutines.

@@ -13,7 +13,9 @@ import (
 const (
 	// shortestGap keeps polling from slowing down the machines that it waits for.
 	shortestGap = 150 * time.Millisecond
-	longestGap  = time.Second
+	longestGap  = 2 * time.Second
+	// forgetAfter keeps a hold that comes and goes from starting its wait afresh each time.
+	forgetAfter = 45 * time.Second
 )
 
 // HeldError ends a run that could not get past its holds.
@@ -37,7 +39,7 @@ func held(holds []plan.Hold) error {
 // watches times the holds, and the reads that may clear them.
 type watches struct {
 	lastProgress time.Time
-	since        map[holdKey]time.Time
+	seen         map[holdKey]sightings
 	// due is when each subject may be read again, and never while it is being read.
 	due     map[world.Subject]time.Time
 	pending map[world.Subject]bool
@@ -48,29 +50,31 @@ type holdKey struct {
 	name string
 }
 
+type sightings struct{ first, last time.Time }
+
 func newWatches() watches {
-	return watches{lastProgress: time.Now(), due: map[world.Subject]time.Time{}, pending: map[world.Subject]bool{}}
+	return watches{lastProgress: time.Now(), seen: map[holdKey]sightings{}, due: map[world.Subject]time.Time{}, pending: map[world.Subject]bool{}}
 }
 
 // deadline is when the first hold runs out of patience, and zero if none is worth waiting for.
 func (w *watches) deadline(holds []plan.Hold) time.Time {
 	var first time.Time
-	since := make(map[holdKey]time.Time, len(holds))
+	now := time.Now()
 	for _, hold := range holds {
 		key := holdKey{hold.Kind, hold.Name}
-		start, known := w.since[key]
-		if !known {
-			start = time.Now()
+		seen := w.seen[key]
+		if now.Sub(seen.last) > forgetAfter {
+			seen.first = now
 		}
-		since[key] = start
-		if start.Before(w.lastProgress) {
-			start = w.lastProgress
+		if seen.first.Before(w.lastProgress) {
+			seen.first = w.lastProgress
 		}
-		if end := start.Add(hold.Patience); hold.Patience > 0 && (first.IsZero() || end.Before(first)) {
+		seen.last = now
+		w.seen[key] = seen
+		if end := seen.first.Add(hold.Patience); hold.Patience > 0 && (first.IsZero() || end.Before(first)) {
 			first = end
 		}
 	}
-	w.since = since
 	return first
 }
 
@@ -105,7 +109,6 @@ func (r *run) readInBackground(ctx context.Context, subject world.Subject) {
 			}
 			r.due[subject] = time.Now().Add(gap)
 			if ctx.Err() == nil {
-				r.confirmed = false
 				r.w.FoldRead(started, facts...)
 			}
 		}

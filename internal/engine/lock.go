@@ -57,7 +57,7 @@ func (r *run) lockCluster(ctx context.Context) (first bool, err error) {
 		if locked, ok := errors.AsType[LockedError](errors.Join(r.takeVotes(ctx, ControlPlanes(r.w))...)); ok {
 			return false, locked
 		}
-	case r.goal.Destroy || r.w.Record.Is != world.Present:
+	case r.goal.Destroy || r.w.Record.Is != world.Present || r.homeless():
 		return false, nil
 	default:
 		if err := wait.For(ctx, "the lock on a majority of the control plane", storeLimit, func(ctx context.Context) error {
@@ -73,7 +73,7 @@ func (r *run) lockCluster(ctx context.Context) (first bool, err error) {
 
 // gatherVotes returns the voters once a majority of their votes is held.
 func (r *run) gatherVotes(ctx context.Context) ([]world.Server, error) {
-	voters := slices.DeleteFunc(controlPlaneServers(r.w), func(s world.Server) bool { return !isVoter(r.w.Record.Value, s) })
+	voters := r.voters()
 	majority := func() bool {
 		held := 0
 		for _, server := range voters {

@@ -20,7 +20,7 @@ const storeLimit = time.Minute
 // One that its cloud no longer lists can vote for nobody, so callers never count it.
 func isVoter(record *world.Record, server world.Server) bool {
 	entry := record.Machines[server.Tags.Machine]
-	return entry.Role == string(spec.ControlPlane) && entry.ServerID == server.ID && len(entry.EtcdPeers) > 0
+	return entry.Voter && entry.ServerID == server.ID
 }
 
 func controlPlaneServers(w *world.World) []world.Server {
@@ -32,6 +32,10 @@ func controlPlaneServers(w *world.World) []world.Server {
 	}
 	slices.SortStableFunc(servers, func(a, b world.Server) int { return world.CompareNames(a.Tags.Machine, b.Tags.Machine) })
 	return servers
+}
+
+func (r *run) voters() []world.Server {
+	return slices.DeleteFunc(controlPlaneServers(r.w), func(s world.Server) bool { return !isVoter(r.w.Record.Value, s) })
 }
 
 // each runs a call for every server at once, and returns the errors in order.
@@ -62,6 +66,14 @@ func (e *Engine) recordReader(w *world.World) reader {
 			copies[i], err = e.Machines.Record(ctx, server)
 			return err
 		})
+		// A restore that began with no control plane keeps the record on this host until there is one.
+		local, err := e.Vault.Record(ctx)
+		if err != nil {
+			return []world.Fact{world.RecordSeen{Record: world.Failed[*world.Record](err)}}
+		}
+		if local.Value != nil && local.Value.Rebuild.Unfinished {
+			copies = append(copies, local)
+		}
 		var newest *world.Record
 		for _, c := range copies {
 			if c.Value != nil && c.Value.ClusterID == clusterID && c.Value.Newer(newest) {
@@ -80,7 +92,7 @@ func (e *Engine) recordReader(w *world.World) reader {
 		switch {
 		case newest == nil:
 			record.Err = errors.Join(append([]error{errors.New("no control-plane machine has given its copy of the record")}, errs...)...)
-		case answered <= voters/2:
+		case answered <= voters/2 && (voters > 0 || !newest.Rebuild.Unfinished):
 			record.Err = errors.Join(append([]error{fmt.Errorf("only %d of the %d machines that keep it answer, and it takes a majority", answered, voters)}, errs...)...)
 		default:
 			record.Is = world.Present
@@ -98,7 +110,7 @@ func (r *run) save(ctx context.Context) error {
 	record.Revision++
 	record.Written, record.Atoll = time.Now().UTC(), r.goal.Atoll
 	var err error
-	if r.w.Identity.Value.Born {
+	if r.w.Identity.Value.Born && !r.homeless() {
 		err = r.storeOnControlPlane(ctx, record)
 	} else {
 		err = r.Vault.SaveRecord(ctx, record)
@@ -109,6 +121,9 @@ func (r *run) save(ctx context.Context) error {
 	r.w.Fold(world.RecordSaved{Record: record})
 	return nil
 }
+
+// homeless reports whether a rebuild has no machine yet to keep the record.
+func (r *run) homeless() bool { return r.w.Record.Value.Rebuild.Unfinished && len(r.voters()) == 0 }
 
 // storeOnControlPlane writes to a majority of the voters. It then drops the local
 // copy, if the identity already says that the cluster is born.

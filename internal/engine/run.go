@@ -185,6 +185,9 @@ func (r *run) admit(h plan.Header) bool {
 }
 
 func (r *run) fail(h plan.Header, err error) {
+	if h.Remedy != "" {
+		err = fmt.Errorf("%w\n%s", err, h.Remedy)
+	}
 	r.failures = append(r.failures, fmt.Errorf("%s: %w", h.Title(), err))
 }
 

@@ -2,18 +2,12 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"time"
 
 	"github.com/atoll-project/atoll/internal/plan"
 	"github.com/atoll-project/atoll/internal/provider"
-	"github.com/atoll-project/atoll/internal/render"
-	"github.com/atoll-project/atoll/internal/wait"
 	"github.com/atoll-project/atoll/internal/world"
 )
-
-const agentBootLimit = 5 * time.Minute
 
 // work is a step's I/O. It has copied what it needs, and its facts count only if it succeeds.
 type work func(context.Context) ([]world.Fact, error)
@@ -62,28 +56,59 @@ func (r *run) work(step plan.Step) work {
 			return s.Outcome(report), err
 		}
 	case plan.Configure:
-		last, donors := r.w.Machines[h.Name].Agent.Value, ControlPlanes(r.w)
-		return func(ctx context.Context) ([]world.Fact, error) {
-			report, err := r.Machines.Configure(ctx, s.Machine.Server, render.Document(s.Cluster, s.Machine), last, donors, progress)
-			return []world.Fact{world.AgentSeen{Machine: h.Name, Agent: world.Have(report)}}, err
-		}
-	case plan.SendRoster:
-		roster := render.Roster(r.goal.Spec.Network, r.w.Record.Value)
-		return r.expecting(s, func(ctx context.Context) error {
-			return errors.Join(each(s.To, func(_ int, server world.Server) error { return r.Machines.SendRoster(ctx, server, roster) })...)
+		return r.configure(s, progress)
+	case plan.RebootMachine:
+		return reporting(h.Name, func(ctx context.Context) (world.Report, error) {
+			return r.Machines.Reboot(ctx, s.Server, s.BootID, progress)
 		})
+	case plan.RestartKubelet:
+		return reporting(h.Name, func(ctx context.Context) (world.Report, error) { return r.Machines.RestartKubelet(ctx, s.Server) })
+	case plan.SendRoster:
+		return r.sendRoster(s)
+	case plan.AddMember:
+		return r.addMember(s)
+	case plan.PromoteMember:
+		return r.changingEtcd(func(ctx context.Context, via []world.Server) (world.Etcd, error) {
+			return r.Etcd.Promote(ctx, via, s.Member.ID)
+		})
+	case plan.RemoveMember:
+		return r.changingEtcd(func(ctx context.Context, via []world.Server) (world.Etcd, error) {
+			return r.Etcd.Remove(ctx, via, s.Member.ID)
+		})
+	case plan.SeedEtcd:
+		return r.seedEtcd(s, progress)
+	case plan.TakeBackup:
+		return r.takeBackup(s, progress)
 	case plan.MarkNode:
+		return r.changingNode(h.Name, func(ctx context.Context, via []world.Server) (world.Node, error) {
+			return r.Kubernetes.Mark(ctx, via, h.Name, s.Marks)
+		})
+	case plan.DrainNode:
+		return r.changingNode(h.Name, func(ctx context.Context, via []world.Server) (world.Node, error) {
+			return r.Kubernetes.Drain(ctx, via, h.Name, s.Timeout, s.Force, progress)
+		})
+	case plan.UncordonNode:
+		return r.changingNode(h.Name, func(ctx context.Context, via []world.Server) (world.Node, error) {
+			return r.Kubernetes.Uncordon(ctx, via, h.Name)
+		})
+	case plan.DeleteNode:
 		via := ControlPlanes(r.w)
-		return func(ctx context.Context) ([]world.Fact, error) {
-			node, err := r.Kubernetes.Mark(ctx, via, h.Name, s.Marks)
-			return []world.Fact{world.NodeSeen{Machine: h.Name, Node: world.Have(node)}}, err
-		}
+		return r.expecting(s, func(ctx context.Context) error { return r.Kubernetes.DeleteNode(ctx, via, h.Name) })
 	case plan.ApplyAddon:
 		via := ControlPlanes(r.w)
 		return r.expecting(s, func(ctx context.Context) error { return r.Kubernetes.Apply(ctx, via, s.Addon) })
 	}
 	return func(context.Context) ([]world.Fact, error) {
 		return nil, fmt.Errorf("the engine cannot run a %T; this is a fault in Atoll, please report it", step)
+	}
+}
+
+// changingNode is the work of a step that ends with a Node.
+func (r *run) changingNode(name string, do func(context.Context, []world.Server) (world.Node, error)) work {
+	via := ControlPlanes(r.w)
+	return func(ctx context.Context) ([]world.Fact, error) {
+		node, err := do(ctx, via)
+		return []world.Fact{world.NodeSeen{Machine: name, Node: world.Have(node)}}, err
 	}
 }
 
@@ -103,34 +128,4 @@ func (r *run) updateIdentity(ctx context.Context, identity world.Identity) error
 	// From here on the identity must count as written, and the next save drops a copy that stays.
 	_ = r.Vault.DropRecord(ctx)
 	return nil
-}
-
-func (r *run) createServer(s plan.CreateServer) work {
-	return func(ctx context.Context) ([]world.Fact, error) {
-		userData, err := r.Machines.UserData(s.Tags.Machine)
-		if err != nil {
-			return nil, err
-		}
-		server, err := r.Providers[s.Tags.Owner.Site].CreateServer(ctx, provider.ServerRequest{
-			Tags: s.Tags, Nonce: s.Nonce, NetworkID: s.NetworkID, Size: s.Size, Image: s.Image, Zone: s.Zone, UserData: userData,
-		})
-		return []world.Fact{world.ServerSeen{Server: server}}, err
-	}
-}
-
-func (r *run) startServer(s plan.StartServer, progress func(string)) work {
-	return func(ctx context.Context) ([]world.Fact, error) {
-		server, err := r.Providers[s.Server.Tags.Owner.Site].StartServer(ctx, s.Server.Tags.Owner, s.Server.ID)
-		if err != nil || !s.AwaitAgent {
-			return []world.Fact{world.ServerSeen{Server: server}}, err
-		}
-		progress("waiting for its agent")
-		var agent world.Seen[world.Report]
-		err = wait.For(ctx, "its agent to answer", agentBootLimit, func(ctx context.Context) error {
-			agent = r.Machines.Report(ctx, server)
-			return agent.Err
-		})
-		server.State = world.ServerRunning
-		return []world.Fact{world.ServerSeen{Server: server}, world.AgentSeen{Machine: server.Tags.Machine, Agent: agent}}, err
-	}
 }

@@ -79,15 +79,19 @@ func (c Cluster) ask(ctx context.Context, server world.Server) (a answer) {
 	return a
 }
 
-// Read returns the member list as a quorum confirms it, with each member's own word on its health.
-func (c Cluster) Read(ctx context.Context, via []world.Server) (world.Etcd, error) {
+func (c Cluster) askAll(ctx context.Context, via []world.Server) []answer {
 	answers := make([]answer, len(via))
 	var asking sync.WaitGroup
 	for i, server := range via {
 		asking.Go(func() { answers[i] = c.ask(ctx, server) })
 	}
 	asking.Wait()
+	return answers
+}
 
+// Read returns the member list as a quorum confirms it, with each member's own word on its health.
+func (c Cluster) Read(ctx context.Context, via []world.Server) (world.Etcd, error) {
+	answers := c.askAll(ctx, via)
 	confirmed := slices.IndexFunc(answers, func(a answer) bool { return a.members != nil })
 	if confirmed < 0 {
 		failures := []error{errors.New("no member answers with a quorum")}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/atoll-project/atoll/internal/artifact"
+	"github.com/atoll-project/atoll/internal/engine"
 	"github.com/atoll-project/atoll/internal/identity"
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/pki"
@@ -15,44 +16,44 @@ import (
 	"github.com/atoll-project/atoll/internal/world"
 )
 
-const certificateLife = 365 * 24 * time.Hour
-
-// Configure sends a machine its document, with the content that its last report
-// shows it to lack. Donors are machines that may have a loaded image which this host does not.
-func (f *Fleet) Configure(ctx context.Context, server world.Server, node render.Node, last world.Report, donors []world.Server, progress func(string)) (world.Report, error) {
-	client, err := f.Connect(ctx, server)
+// Configure sends a machine its document, with the content that its last report shows it to lack.
+func (f *Fleet) Configure(ctx context.Context, d engine.Delivery, progress func(string)) (world.Report, error) {
+	client, err := f.Connect(ctx, d.Server)
 	if err != nil {
 		return world.Report{}, err
 	}
-	blobs, err := f.supply(ctx, &node, last, progress)
+	blobs, err := f.supply(ctx, &d, progress)
 	if err != nil {
 		return world.Report{}, err
 	}
-	if err := f.upload(ctx, client, blobs, donors, progress); err != nil {
+	if err := f.upload(ctx, client, blobs, d.Donors, progress); err != nil {
 		return world.Report{}, err
 	}
 	// The document is read by the agent that it installs, which may be newer than the running one.
-	reader, err := f.Agent(last.Host.Arch)
+	reader, err := f.Agent(d.Last.Host.Arch)
 	if err != nil {
 		return world.Report{}, err
 	}
 	progress("applying its document")
-	if err := tell(ctx, client, nodedoc.BlobDir+"/"+reader.SHA256+" apply", node.Document, progress); err != nil {
+	if err := tell(ctx, client, nodedoc.BlobDir+"/"+reader.SHA256+" apply", d.Node.Document, progress); err != nil {
 		return world.Report{}, err
 	}
-	return f.mustReport(ctx, server)
+	return f.mustReport(ctx, d.Server)
 }
 
 // supply fills in the document, and returns the blobs that it now refers to.
-func (f *Fleet) supply(ctx context.Context, node *render.Node, last world.Report, progress func(string)) ([]artifact.File, error) {
+func (f *Fleet) supply(ctx context.Context, d *engine.Delivery, progress func(string)) ([]artifact.File, error) {
 	keys, err := f.Keys()
 	if err != nil {
 		return nil, err
 	}
+	node, last := &d.Node, d.Last
 	manifest := node.Document.Manifest()
 	var blobs []artifact.File
 	fill := func(item, origin string, blob *string, secret *[]byte) error {
-		if origin == "" || (last.Manifest[item] == manifest[item] && !slices.Contains(last.Lost, item)) {
+		_, isCertificate := node.Supplies[origin].(render.Certificate)
+		held := last.Manifest[item] == manifest[item] && !slices.Contains(last.Lost, item)
+		if origin == "" || (held && (!isCertificate || !d.Renew)) {
 			return nil
 		}
 		file, isBlob, err := f.blob(ctx, node.Supplies[origin], last.Host.Arch, progress)
@@ -101,7 +102,7 @@ func secretOf(keys identity.Keys, supply render.Supply) (string, error) {
 	case render.Authority:
 		return authorities[supply].Cert, nil
 	case render.Certificate:
-		pair, err := authorities[supply.Authority].Issue(supply.Profile, time.Now(), certificateLife)
+		pair, err := authorities[supply.Authority].Issue(supply.Profile, time.Now(), supply.Lifetime)
 		return pair.Cert + pair.Key, err
 	case render.Key:
 		switch supply {

@@ -10,6 +10,8 @@ import (
 	"maps"
 	"time"
 
+	"filippo.io/age"
+
 	"github.com/atoll-project/atoll/internal/pki"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -38,11 +40,17 @@ type Keys struct {
 	ServiceAccount string      `json:"serviceAccount"`
 	Encryption     []byte      `json:"encryption"`
 	SSH            pki.SSHSeed `json:"ssh"`
+	// Backup is the age key that backups are encrypted to.
+	Backup string `json:"backup"`
 }
 
 // NewKeys makes the first keys of a cluster.
 func NewKeys(cluster string, now time.Time) (Keys, error) {
-	keys := Keys{Epoch: 1, Encryption: random(32), SSH: random(32)}
+	backup, err := age.GenerateX25519Identity()
+	if err != nil {
+		return Keys{}, err
+	}
+	keys := Keys{Epoch: 1, Encryption: random(32), SSH: random(32), Backup: backup.String()}
 	var errs [4]error
 	keys.Kubernetes, errs[0] = pki.NewAuthority(cluster+" Kubernetes CA", now)
 	keys.Etcd, errs[1] = pki.NewAuthority(cluster+" etcd CA", now)
@@ -78,5 +86,5 @@ func (id *Identity) complete() bool {
 		}
 	}
 	return id.Format > 0 && id.ClusterID != "" && len(id.Recipients) > 0 &&
-		k.ServiceAccount != "" && len(k.Encryption) == 32 && len(k.SSH) == 32
+		k.ServiceAccount != "" && k.Backup != "" && len(k.Encryption) == 32 && len(k.SSH) == 32
 }

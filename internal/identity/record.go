@@ -13,7 +13,7 @@ import (
 
 func (v *Vault) recordPath() string { return v.stem + ".record.json" }
 
-// Record reads the record of a cluster that is not born yet.
+// Record reads the record of a cluster whose control plane cannot keep it yet.
 func (v *Vault) Record(context.Context) (world.Seen[*world.Record], error) {
 	data, err := os.ReadFile(v.recordPath())
 	if errors.Is(err, fs.ErrNotExist) {

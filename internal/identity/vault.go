@@ -47,14 +47,20 @@ func (v *Vault) Path() string { return v.stem + ".identity.age" }
 // KeyPath is the operator's key file.
 func (v *Vault) KeyPath() string { return v.keyPath }
 
-// Keys returns the keys of the identity that was last read or written.
-func (v *Vault) Keys() (Keys, error) {
+// Current returns the identity that was last read or written.
+func (v *Vault) Current() (Identity, error) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	if v.current == nil {
-		return Keys{}, fmt.Errorf("there is no identity %s, so no cluster yet; run atoll apply", v.Path())
+		return Identity{}, fmt.Errorf("there is no identity %s, so no cluster; run atoll apply, or put the file back", v.Path())
 	}
-	return v.current.Keys, nil
+	return *v.current, nil
+}
+
+// Keys returns the keys of the current identity.
+func (v *Vault) Keys() (Keys, error) {
+	id, err := v.Current()
+	return id.Keys, err
 }
 
 // Identity reads the identity. It is absent only if its file does not exist.

@@ -87,17 +87,16 @@ func includes(live, want any) bool {
 
 // Apply applies an add-on's objects on the server, in order.
 func (a *API) Apply(ctx context.Context, via []world.Server, addon render.Addon) error {
-	c, _, err := a.ready(ctx, via)
-	if err != nil {
-		return err
-	}
 	objects, err := objectsOf(addon)
 	if err != nil {
 		return err
 	}
 	for _, object := range objects {
-		if _, err := c.resource(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true}); err != nil {
-			return fmt.Errorf("apply %s %s: %w; if it was replaced by hand, delete it and run apply again", object.GetKind(), object.GetName(), err)
+		if err := a.write(ctx, via, "apply "+object.GetKind()+" "+object.GetName(), func(ctx context.Context, c *client) error {
+			_, err := c.resource(object).Apply(ctx, object.GetName(), object, metav1.ApplyOptions{FieldManager: fieldManager, Force: true})
+			return err
+		}); err != nil {
+			return fmt.Errorf("%w; if it was replaced by hand, delete it and run apply again", err)
 		}
 	}
 	return nil

@@ -13,16 +13,19 @@ import (
 	"sync"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
+	"github.com/atoll-project/atoll/internal/wait"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
 const (
 	fieldManager = "atoll"
+	writeLimit   = time.Minute
 	readyLimit   = 5 * time.Second
 )
 
@@ -41,8 +44,9 @@ type API struct {
 }
 
 type client struct {
-	typed   *kubernetes.Clientset
-	dynamic *dynamic.DynamicClient
+	typed     *kubernetes.Clientset
+	dynamic   *dynamic.DynamicClient
+	transport *http.Transport
 }
 
 // New returns an API that asks for its credentials when it first needs them.
@@ -60,20 +64,17 @@ func (a *API) client(server world.Server) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
-	config := &rest.Config{
-		Host:           fmt.Sprint("https://127.0.0.1:", nodedoc.APIPort),
-		UserAgent:      fieldManager,
-		QPS:            -1,
-		WarningHandler: rest.NoWarnings{},
-		Transport: &http.Transport{
-			TLSClientConfig:   credentials,
-			ForceAttemptHTTP2: true,
-			DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-				return a.tunnel(ctx, server, nodedoc.APIPort)
-			},
+	c := &client{transport: &http.Transport{
+		TLSClientConfig:   credentials,
+		ForceAttemptHTTP2: true,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return a.tunnel(ctx, server, nodedoc.APIPort)
 		},
+	}}
+	config := &rest.Config{
+		Host: fmt.Sprint("https://127.0.0.1:", nodedoc.APIPort), Transport: c.transport,
+		UserAgent: fieldManager, QPS: -1, WarningHandler: rest.NoWarnings{},
 	}
-	c := &client{}
 	if c.typed, err = kubernetes.NewForConfig(config); err != nil {
 		return nil, err
 	}
@@ -114,11 +115,27 @@ func (a *API) ready(ctx context.Context, via []world.Server) (*client, world.Ser
 	return nil, world.Server{}, errors.Join(failures...)
 }
 
+// write repeats a request that is safe to repeat, through conflicts and API servers that restart.
+func (a *API) write(ctx context.Context, via []world.Server, what string, request func(context.Context, *client) error) error {
+	return wait.For(ctx, "the API to "+what, writeLimit, func(ctx context.Context) error {
+		c, _, err := a.ready(ctx, via)
+		if err == nil {
+			err = request(ctx, c)
+		}
+		if apierrors.IsInvalid(err) || apierrors.IsNotFound(err) || apierrors.IsForbidden(err) || apierrors.IsBadRequest(err) {
+			return wait.Final(fmt.Errorf("%s: %w", what, err))
+		}
+		return err
+	})
+}
+
 func (c *client) checkReady(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readyLimit)
 	defer cancel()
 	body, err := c.typed.RESTClient().Get().AbsPath("/readyz").MaxRetries(0).DoRaw(ctx)
 	if failed, ok := errors.AsType[*url.Error](err); ok {
+		// The connection may lead to a machine that has since restarted or has a new certificate.
+		c.transport.CloseIdleConnections()
 		return failed.Err
 	}
 	if checks := failingChecks(string(body)); err != nil && checks != "" {

@@ -3,14 +3,12 @@ package kube
 import (
 	"context"
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/util/retry"
 
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -55,12 +53,14 @@ func describe(node *corev1.Node) world.Node {
 	seen := world.Node{
 		Problem: "the kubelet has not reported yet",
 		Version: strings.TrimPrefix(node.Status.NodeInfo.KubeletVersion, "v"),
+		Cordon:  cordonOf(node),
+		Own:     metav1.HasAnnotation(node.ObjectMeta, ownedAnnotation) || slices.ContainsFunc(node.Spec.Taints, owned{}.hasTaint),
 		BootID:  node.Status.NodeInfo.BootID,
 		Marks:   world.Marks{Labels: map[string]string{}, PodCIDR: node.Spec.PodCIDR},
 	}
 	for _, condition := range node.Status.Conditions {
 		if condition.Type == corev1.NodeReady {
-			seen.Problem = condition.Message
+			seen.Problem, seen.Silent = condition.Message, condition.Status == corev1.ConditionUnknown
 			if seen.Ready = condition.Status == corev1.ConditionTrue; seen.Ready {
 				seen.Problem = ""
 			}
@@ -82,24 +82,20 @@ func describe(node *corev1.Node) world.Node {
 
 // Mark gives a Node its labels, taints and pod range in one write.
 func (a *API) Mark(ctx context.Context, via []world.Server, name string, marks world.Marks) (world.Node, error) {
-	c, _, err := a.ready(ctx, via)
-	if err != nil {
-		return world.Node{}, err
-	}
+	return a.updateNode(ctx, via, name, func(node *corev1.Node) { setMarks(node, marks) })
+}
+
+func (a *API) updateNode(ctx context.Context, via []world.Server, name string, edit func(*corev1.Node)) (world.Node, error) {
 	var node *corev1.Node
-	nodes := c.typed.CoreV1().Nodes()
-	// A new Node is written to by several controllers at once.
-	patient := retry.DefaultRetry
-	patient.Steps = 30
-	if err := retry.RetryOnConflict(patient, func() (err error) {
-		if node, err = nodes.Get(ctx, name, metav1.GetOptions{}); err != nil {
+	if err := a.write(ctx, via, "update the Node", func(ctx context.Context, c *client) (err error) {
+		if node, err = c.typed.CoreV1().Nodes().Get(ctx, name, metav1.GetOptions{}); err != nil {
 			return err
 		}
-		setMarks(node, marks)
-		node, err = nodes.Update(ctx, node, metav1.UpdateOptions{FieldManager: fieldManager})
+		edit(node)
+		node, err = c.typed.CoreV1().Nodes().Update(ctx, node, metav1.UpdateOptions{FieldManager: fieldManager})
 		return err
 	}); err != nil {
-		return world.Node{}, fmt.Errorf("update the Node: %w", err)
+		return world.Node{}, err
 	}
 	return describe(node), nil
 }

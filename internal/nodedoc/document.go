@@ -4,6 +4,7 @@ package nodedoc
 
 import (
 	"crypto/sha256"
+	"encoding/binary"
 	"encoding/hex"
 	"fmt"
 	"io/fs"
@@ -18,6 +19,8 @@ type Document struct {
 	Format    int    `json:"format"`
 	ClusterID string `json:"clusterID"`
 	Machine   string `json:"machine"`
+	// Kubernetes is the version that the programs are of.
+	Kubernetes string `json:"kubernetes"`
 	// Ports must be free before the machine is first set up.
 	Ports    []int    `json:"ports,omitempty"`
 	Packages []string `json:"packages,omitempty"`
@@ -59,6 +62,8 @@ type Unit struct {
 	Inputs []string `json:"inputs,omitempty"`
 	// Blocking keeps later units from starting until this one is active.
 	Blocking bool `json:"blocking,omitempty"`
+	// Health is a URL on loopback that answers 200 while the unit does its job.
+	Health string `json:"health,omitempty"`
 	// Probe is a command whose output must stay as it was right after the unit
 	// started. It guards state that lives in the kernel, such as the firewall.
 	Probe []string `json:"probe,omitempty"`
@@ -88,11 +93,11 @@ func (d *Document) Manifest() map[string]string {
 		items[FileItem(f.Path)] = Digest(f.Mode.String(), f.Text, f.Origin)
 	}
 	for _, u := range d.Units {
-		parts := append([]string{u.Text}, u.Probe...)
+		parts := append([]string{u.Text, u.Health}, u.Probe...)
 		for _, path := range u.Inputs {
 			parts = append(parts, items[FileItem(path)])
 		}
-		items[unitPrefix+u.Name] = Digest(parts...)
+		items[UnitItem(u.Name)] = Digest(parts...)
 	}
 	for _, image := range d.Images {
 		items[ImageItem(image)] = Digest(image.Origin)
@@ -108,16 +113,20 @@ func FileItem(path string) string { return "file " + path }
 // ImageItem is an image's key in a manifest.
 func ImageItem(image Image) string { return "image " + strings.Join(image.References, " ") }
 
+// UnitItem is a unit's key in a manifest.
+func UnitItem(name string) string { return unitPrefix + name }
+
 // UnitOf returns the unit that a manifest key stands for, if it is one.
 func UnitOf(item string) (string, bool) { return strings.CutPrefix(item, unitPrefix) }
 
 // Digest is a short fingerprint of a list of strings.
 func Digest(parts ...string) string {
-	hash := sha256.New()
+	data := make([]byte, 0, 4096)
 	for _, part := range parts {
-		fmt.Fprintf(hash, "%d:%s", len(part), part)
+		data = append(binary.AppendUvarint(data, uint64(len(part))), part...)
 	}
-	return hex.EncodeToString(hash.Sum(nil)[:8])
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:8])
 }
 
 // CheckFormat refuses data that another version of Atoll wrote.

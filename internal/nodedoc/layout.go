@@ -2,9 +2,11 @@ package nodedoc
 
 // Places on a machine that both the sender and the agent rely on.
 const (
-	AgentPath = "/usr/local/bin/atoll-agent"
-	CtrPath   = "/usr/local/bin/ctr"
-	StateDir  = "/var/lib/atoll"
+	AgentPath   = "/usr/local/bin/atoll-agent"
+	CtrPath     = "/usr/local/bin/ctr"
+	EtcdutlPath = "/usr/local/bin/etcdutl"
+	EtcdDir     = "/var/lib/etcd"
+	StateDir    = "/var/lib/atoll"
 	// BlobDir holds programs and image archives under their SHA-256.
 	BlobDir    = StateDir + "/blobs"
 	RecordPath = StateDir + "/record.json"
@@ -18,6 +20,8 @@ const (
 	AgentUnit      = "atoll-agent"
 	MeshUnit       = "atoll-mesh"
 	ContainerdUnit = "containerd"
+	KubeletUnit    = "kubelet"
+	EtcdUnit       = "etcd"
 )
 
 // MeshLink is the WireGuard interface.

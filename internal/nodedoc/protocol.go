@@ -33,3 +33,14 @@ type LockReply struct {
 	// Revision is that of the machine's copy of the record.
 	Revision int64 `json:"revision"`
 }
+
+// EtcdReset is the request of "atoll-agent reset-etcd", which sets a stopped member's data aside.
+type EtcdReset struct {
+	// Token names the data that is set aside. A repeat with the same token leaves that alone.
+	Token string `json:"token"`
+	// Name and PeerURL, if set, found a new etcd of this one member: from the
+	// snapshot in Blob, or with none from the data that was set aside.
+	Name    string `json:"name,omitempty"`
+	PeerURL string `json:"peerURL,omitempty"`
+	Blob    string `json:"blob,omitempty"`
+}

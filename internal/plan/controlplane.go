@@ -18,6 +18,9 @@ func (s ApplyAddon) Predict(*world.World) []world.Fact {
 
 // controlPlane waits for the API, notes the cluster's birth, and then keeps its add-ons and health.
 func (r *round) controlPlane() {
+	if r.w.Record.Value.Rebuild.Unfinished {
+		return
+	}
 	if r.w.API.Is != world.Present {
 		r.awaitAPI()
 		return
@@ -35,32 +38,59 @@ func (r *round) controlPlane() {
 }
 
 func (r *round) awaitAPI() {
+	born, expected := r.w.Identity.Value.Born, r.w.API.Is == world.Pending
 	hold := Hold{
 		Kind: KindAPI, Name: r.goal.Spec.Name, Reason: r.w.API.Why(), Patience: startPatience,
-		Watch: lock(world.OfAPI, ""), Routine: r.w.API.Is == world.Pending,
-	}
-	born, configured := r.w.Identity.Value.Born, 0
-	var members []world.EtcdMember
-	for _, m := range sorted(r.controlPlanes) {
-		if m.configured() {
-			configured++
-		}
 		// A unit that fails later is what explains an API that never comes.
-		if m.answers() {
-			hold.Watch = append(hold.Watch, m.locks()...)
-		}
-		members = append(members, world.EtcdMember{Name: m.Name})
+		Watch: append(lock(world.OfAPI, ""), r.controlPlaneWitnesses()...), Routine: expected,
 	}
-	if !born {
-		if configured == 0 || configured < len(members) {
-			return
+	var members []world.EtcdMember
+	started, left := 0, 0
+	for _, m := range sorted(r.controlPlanes) {
+		if len(m.Entry.EtcdPeers) == 0 {
+			continue
 		}
-		hold.Expect = []world.Fact{
-			world.APIExpected{API: world.Have(world.API{DNSReady: true})},
-			world.EtcdSeen{Etcd: world.Have(world.Etcd{Members: members})},
+		members = append(members, world.EtcdMember{Name: m.Name, PeerURL: render.EtcdPeerURL(r.goal.Spec.Network, m.Entry.Slot)})
+		if r.runsEtcd(m) {
+			started++
+		}
+		if m.gone() == "" {
+			left++
 		}
 	}
+	if !born && (started == 0 || started < len(members)) {
+		return
+	}
+	if born && r.w.Etcd.Is == world.Unknown {
+		if hold.Reason += r.recoveryHint(); left <= len(members)/2 {
+			hold.Patience = 0
+		}
+	}
+	if !born || (expected && started > len(members)/2) {
+		api := world.API{DNSReady: true, Addons: map[string]world.Seen[bool]{}}
+		for _, addon := range r.builtIns {
+			api.Addons[addon.Name] = world.Seen[bool]{Value: born}
+		}
+		hold.Expect = []world.Fact{world.APIExpected{API: world.Have(api)}}
+		if r.w.Etcd.Is != world.Present {
+			hold.Expect = append(hold.Expect, world.EtcdSeen{Etcd: world.Have(world.Etcd{Members: members})})
+		}
+	}
+	hold.Routine = hold.Routine && hold.Expect != nil
 	r.hold(hold)
+}
+
+// recoveryHint says what to do if the machines that do not answer never will.
+func (r *round) recoveryHint() string {
+	machines := sorted(r.controlPlanes)
+	survivor := first(machines, func(m *machine) bool { return m.answers() && m.Entry.Voter })
+	switch {
+	case first(machines, func(m *machine) bool { return !m.answers() }) == nil:
+		return ""
+	case survivor == nil:
+		return "\nif the control plane is gone for good, run atoll backup restore latest"
+	}
+	return "\nif the other machines are gone for good, run atoll recover --from-machine " + survivor.Name
 }
 
 func (r *round) addons() {

@@ -1,24 +1,26 @@
 package plan
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
-	"maps"
 	"slices"
 )
 
 // diffMaps lists the keys whose values differ, in order.
 func diffMaps(prefix string, from, to map[string]string) []Change {
 	var changes []Change
-	for _, key := range slices.Sorted(maps.Keys(to)) {
-		if was, had := from[key]; !had || was != to[key] {
-			changes = append(changes, Change{Path: prefix + key, From: shown(was, had), To: shown(to[key], true)})
+	for key, value := range to {
+		if was, had := from[key]; !had || was != value {
+			changes = append(changes, Change{Path: prefix + key, From: shown(was, had), To: shown(value, true)})
 		}
 	}
-	for _, key := range slices.Sorted(maps.Keys(from)) {
+	for key, was := range from {
 		if _, kept := to[key]; !kept {
-			changes = append(changes, Change{Path: prefix + key, From: shown(from[key], true)})
+			changes = append(changes, Change{Path: prefix + key, From: shown(was, true)})
 		}
 	}
+	slices.SortFunc(changes, func(a, b Change) int { return cmp.Compare(a.Path, b.Path) })
 	return changes
 }
 
@@ -40,7 +42,7 @@ func diffJSON(from, to json.RawMessage) []Change {
 
 func flatten(path string, value json.RawMessage, into map[string]string) {
 	var fields map[string]json.RawMessage
-	if json.Unmarshal(value, &fields) == nil {
+	if bytes.HasPrefix(value, []byte("{")) && json.Unmarshal(value, &fields) == nil {
 		for name, field := range fields {
 			if path != "" {
 				name = path + "." + name

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"time"
+
 	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -15,7 +17,12 @@ type Goal struct {
 	// New allows a cluster to be made beside another of the same name.
 	New bool
 	// Load lists image archives to add to those in the record.
-	Load []world.Image
+	Load    []world.Image
+	Request Request
+	// Rebuild, if it has a token, asks for a restore or a recovery. BackupRecord is
+	// the backup's copy of the record, for when no machine has one.
+	Rebuild      world.Rebuild
+	BackupRecord *world.Record
 
 	// Atoll is the running version.
 	Atoll string
@@ -35,4 +42,9 @@ func (g *Goal) Source(w *world.World) spec.Source {
 	default:
 		return g.DefaultSource
 	}
+}
+
+// Due reports whether a certificate has less than a third of the spec's lifetime left.
+func (g *Goal) Due(cert world.Certificate, now time.Time) bool {
+	return cert.NotAfter.Sub(now) < g.Spec.Kubernetes.CertificateLifetime.Duration/3
 }

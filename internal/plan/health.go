@@ -2,6 +2,7 @@ package plan
 
 import (
 	"slices"
+	"time"
 
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -14,9 +15,9 @@ type Health struct {
 }
 
 // Assess judges a world that has been read in full.
-func Assess(goal *Goal, w *world.World) Health {
+func Assess(goal *Goal, w *world.World, now time.Time) Health {
 	p := NewPlanner(goal)
-	p.catchUp(w)
+	p.catchUp(w, now)
 	members := w.Etcd.Value.Members
 	health := Health{
 		Phases: map[string]Phase{},
@@ -25,7 +26,7 @@ func Assess(goal *Goal, w *world.World) Health {
 	}
 	for name, m := range p.machines {
 		health.Phases[name] = m.phase
-		health.Healthy = health.Healthy && m.serving()
+		health.Healthy = health.Healthy && (m.serving() || m.phase == Departed)
 	}
 	return health
 }

@@ -76,3 +76,11 @@ func (r *round) sitesRead() bool {
 	}
 	return len(r.holds) == 0
 }
+
+func (r *round) allSites() []world.Subject {
+	var sites []world.Subject
+	for _, name := range slices.Sorted(maps.Keys(r.goal.Spec.Providers)) {
+		sites = append(sites, lock(world.OfSite, name)...)
+	}
+	return sites
+}

@@ -1,71 +1,59 @@
 package plan
 
 import (
+	"cmp"
 	"maps"
-	"reflect"
 	"slices"
 
+	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/render"
 	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
-// Phase is the first thing that stands between a machine and being ready. It is
-// derived from the world and never stored.
-type Phase string
-
-// The phases, in the order in which a new machine passes through those it meets.
-const (
-	// Unlisted has a server but no entry in the record.
-	Unlisted Phase = "unlisted"
-	// Planned has an entry and no server yet.
-	Planned Phase = "planned"
-	// Lost had a server, which its cloud no longer lists.
-	Lost    Phase = "lost"
-	Broken  Phase = "failed"
-	Stopped Phase = "stopped"
-	Booting Phase = "booting"
-	// Created runs, and has not been contacted or has lost its agent.
-	Created     Phase = "created"
-	Unreachable Phase = "unreachable"
-	// Outdated has no document, an old one, or has drifted from it.
-	Outdated Phase = "outdated"
-	// Starting has units that are not active.
-	Starting Phase = "starting"
-	// Joining has no Node, or none that can be read.
-	Joining Phase = "joining"
-	// Unmarked has a Node whose labels or taints are not the pool's.
-	Unmarked Phase = "unmarked"
-	NotReady Phase = "not-ready"
-	Ready    Phase = "ready"
-)
-
 // machine is the planner's view of one machine.
 type machine struct {
 	render.Machine
+	serial int
 	phase  Phase
 	listed bool
 	// strays are further servers under the machine's name.
-	strays []world.Server
-	agent  world.Seen[world.Report]
-	node   world.Seen[world.Node]
-	// manifest is that of the document that the machine should have.
+	strays  []world.Server
+	agent   world.Seen[world.Report]
+	node    world.Seen[world.Node]
+	started bool
+	// manifest is that of the document that the machine should have at its present version.
 	manifest map[string]string
+	// current is set if it has that document, and restarts if getting it restarts a unit.
+	current, restarts bool
+	// renew is set once a certificate is due, and expired once it is too late.
+	renew, expired bool
+	// old says why the machine must go, if it is not as its pool's are to be.
+	old string
 }
 
-func (m *machine) controlPlane() bool { return m.Entry.Role == string(spec.ControlPlane) }
-func (m *machine) hasServer() bool    { return m.Server.ID != "" }
-func (m *machine) configured() bool   { return len(m.agent.Value.Manifest) > 0 }
+func (m *machine) controlPlane() bool     { return m.Entry.Role == string(spec.ControlPlane) }
+func (m *machine) hasServer() bool        { return m.Server.ID != "" }
+func (m *machine) configured() bool       { return len(m.agent.Value.Manifest) > 0 }
+func (m *machine) locks() []world.Subject { return lock(world.OfMachine, m.Name) }
+func (m *machine) group() groupKey        { return groupKey{m.Entry.Pool, spec.Role(m.Entry.Role)} }
+func (m *machine) at(s world.Stage) bool  { return m.Entry.Stage == s }
+
 func (m *machine) answers() bool {
 	return m.agent.Is == world.Present && m.Entry.Enrolled() && m.Server.State == world.ServerRunning
 }
-func (m *machine) locks() []world.Subject { return lock(world.OfMachine, m.Name) }
+
+// running reports whether every unit is up, by the machine's own word.
+func (m *machine) running() bool {
+	report := m.agent.Value
+	return m.answers() && m.configured() && !report.Busy && len(report.Down) == 0
+}
 
 // serving reports whether the machine does its job, be it up to date or not.
 func (m *machine) serving() bool {
-	report := m.agent.Value
-	return m.answers() && m.configured() && !report.Busy && len(report.Down) == 0 &&
-		m.node.Is == world.Present && m.node.Value.Ready && m.node.Value.BootID == report.BootID
+	node, report := m.node.Value, m.agent.Value
+	return m.running() && m.node.Is == world.Present && node.Ready && node.Marks.PodCIDR != "" &&
+		node.BootID == report.BootID && node.Version == report.Kubernetes
 }
 
 // moved reports whether the cloud has changed the addresses that the roster has.
@@ -73,83 +61,122 @@ func (m *machine) moved() bool {
 	return m.Server.Address != m.Entry.Address || m.Server.PrivateAddress != m.Entry.PrivateAddress
 }
 
-// derive returns nil for a name with neither an entry nor a server.
-func (p *Planner) derive(w *world.World, name string, previous *machine) *machine {
+func (m *machine) wantsReboot() bool {
+	return m.Entry.RebootFrom != "" && m.Entry.RebootFrom == m.agent.Value.BootID
+}
+
+// wantsTurn reports whether the machine needs a change in place that disturbs it.
+func (m *machine) wantsTurn() bool { return m.restarts || m.renew || m.wantsReboot() }
+
+func (m *machine) drifted() bool { return len(m.agent.Value.Drift)+len(m.agent.Value.Lost) > 0 }
+
+// gone says why a machine is past saving, by its cloud's or an operator's word.
+func (m *machine) gone() string {
+	switch {
+	case m.Entry.Fate == world.ToForget:
+		return "it has been given up"
+	case m.phase == Lost:
+		return "its server is gone"
+	case m.phase == Broken:
+		return "its cloud reports it as " + string(m.Server.State) + ": " + m.Server.Fault
+	}
+	return ""
+}
+
+// silent takes two witnesses, since one failed read proves nothing.
+func (m *machine) silent() bool {
+	return m.phase == Unreachable && m.agent.Is == world.Unknown && m.node.Value.Silent && !m.started
+}
+
+// derive returns nil for a name with no entry, no server and no Node of Atoll's.
+func (p *Planner) derive(w *world.World, name string) *machine {
 	seen := w.Machines[name]
-	m := &machine{agent: seen.Agent, node: seen.Node}
+	m := &machine{agent: seen.Agent, node: seen.Node, started: seen.Started}
 	m.Name, m.Host = name, seen.Agent.Value.Host
+	_, m.serial = world.SplitName(name)
 	m.Entry, m.listed = w.Entry(name)
 	m.Server, _ = w.Server(name)
-	if !m.listed && !m.hasServer() {
-		return nil
-	}
-	if !m.listed {
+	switch {
+	case !m.listed && m.hasServer():
 		m.Entry = world.EntryFromTags(m.Server)
+	case !m.listed && m.node.Is == world.Present && m.node.Value.Own:
+		m.phase = Departed
+		return m
+	case !m.listed:
+		return nil
 	}
 	for _, server := range seen.Servers {
 		if server.ID != m.Server.ID {
 			m.strays = append(m.strays, server)
 		}
 	}
-	if m.answers() && !p.goal.Destroy {
-		if previous != nil && previous.manifest != nil && reflect.DeepEqual(previous.Machine, m.Machine) {
-			m.manifest = previous.manifest
-		} else {
-			node := render.Document(p.cluster, m.Machine)
-			m.manifest = node.Document.Manifest()
-		}
+	// A version that cannot be read stays zero, which counts as none.
+	if m.Version.UnmarshalText([]byte(m.agent.Value.Kubernetes)) != nil {
+		_ = m.Version.UnmarshalText([]byte(m.node.Value.Version))
+	}
+	m.old = p.whyOld(m)
+	if m.answers() && m.configured() && !p.goal.Destroy {
+		p.compare(m)
 	}
 	m.phase = p.phaseOf(m, w.Record.Is != world.Unknown)
 	return m
 }
 
-func (p *Planner) phaseOf(m *machine, recordKnown bool) Phase {
+// compare holds a machine's report against the document that it should have.
+func (p *Planner) compare(m *machine) {
+	m.manifest = p.manifestOf(m.Machine)
 	report := m.agent.Value
-	switch {
-	case !m.listed && (recordKnown || m.Server.State == world.ServerRunning):
-		return Unlisted
-	case !m.hasServer() && m.Entry.Enrolled():
-		return Lost
-	case !m.hasServer():
-		return Planned
-	case m.Server.State == world.ServerStopped:
-		return Stopped
-	case m.Server.State == world.ServerStarting:
-		return Booting
-	case m.Server.State != world.ServerRunning:
-		return Broken
-	case !m.Entry.Enrolled() || m.agent.Is == world.Absent:
-		return Created
-	case m.agent.Is != world.Present:
-		return Unreachable
-	case m.moved() || report.MeshKey != m.Entry.MeshKey:
-		return Created
-	case !maps.Equal(report.Manifest, m.manifest) || len(report.Drift) > 0 || len(report.Lost) > 0:
-		return Outdated
-	case report.Busy || len(report.Down) > 0:
-		return Starting
-	case m.node.Is != world.Present:
-		return Joining
-	case len(diffMarks(m.node.Value.Marks, p.marks(m))) > 0:
-		return Unmarked
-	case !m.serving():
-		return NotReady
+	if m.current = maps.Equal(report.Manifest, m.manifest); !m.current {
+		m.restarts = len(restartedUnits(diffMaps("", report.Manifest, m.manifest))) > 0
 	}
-	return Ready
+	for _, cert := range report.Certificates {
+		m.renew = m.renew || p.goal.Due(cert, p.began)
+		m.expired = m.expired || !cert.NotAfter.After(p.began)
+	}
+}
+
+func restartedUnits(changes []Change) []string {
+	var units []string
+	for _, change := range changes {
+		if unit, ok := nodedoc.UnitOf(change.Path); ok {
+			units = append(units, unit)
+		}
+	}
+	return units
+}
+
+func (p *Planner) whyOld(m *machine) string {
+	pool, exists := p.goal.Spec.Pools[m.Entry.Pool]
+	switch {
+	case !exists:
+		return "pool " + m.Entry.Pool + " is gone from the spec"
+	case m.Entry.Shape != shape(pool):
+		return "the size, image, disk, role or provider of pool " + m.Entry.Pool + " has changed"
+	case !slices.Contains(pool.Zones, m.Entry.Zone):
+		return "pool " + m.Entry.Pool + " has left zone " + m.Entry.Zone
+	case m.Entry.Fate == world.ToReplace:
+		return "its replacement was asked for"
+	}
+	return ""
 }
 
 func (p *Planner) marks(m *machine) world.Marks {
 	return render.Marks(p.goal.Spec.Network, p.goal.Spec.Pools[m.Entry.Pool], m.Machine)
 }
 
-// Phase is a machine's phase as of the last round, and empty if there is no such machine.
-func (p *Planner) Phase(name string) Phase {
-	if m := p.machines[name]; m != nil {
-		return m.phase
-	}
-	return ""
+// byAge puts the machine that was created first, first.
+func byAge(a, b *machine) int {
+	return cmp.Or(cmp.Compare(a.serial, b.serial), cmp.Compare(a.Name, b.Name))
 }
 
 func sorted(machines map[string]*machine) []*machine {
-	return slices.SortedFunc(maps.Values(machines), func(a, b *machine) int { return world.CompareNames(a.Name, b.Name) })
+	return slices.SortedFunc(maps.Values(machines), byAge)
+}
+
+// first returns nil if no machine matches.
+func first(machines []*machine, match func(*machine) bool) *machine {
+	if i := slices.IndexFunc(machines, match); i >= 0 {
+		return machines[i]
+	}
+	return nil
 }

@@ -22,26 +22,33 @@ func (s SendRoster) Predict(*world.World) []world.Fact {
 	return facts
 }
 
+// behindOnRoster picks the machines that answer and have an old roster.
+func (r *round) behindOnRoster(machines map[string]*machine) map[string]*machine {
+	behind := map[string]*machine{}
+	for name, m := range machines {
+		if m.answers() && m.agent.Value.RosterRevision < r.w.Record.Value.MeshRevision && !m.at(world.Leaving) && m.gone() == "" {
+			behind[name] = m
+		}
+	}
+	return behind
+}
+
 // roster goes to the control plane, which the others pull from, and to new
-// machines, which need it to find the control plane. Once all else is done it
-// also goes to any machine that has not pulled it.
+// machines, which need it to find the control plane. It goes to all that have not
+// pulled it once everything else is done, or when their source may be about to go.
 func (r *round) roster() {
 	if !r.etcdFounded() {
 		return
 	}
 	revision := r.w.Record.Value.MeshRevision
-	behind := map[string]*machine{}
-	find := func(machines map[string]*machine, below int64) {
-		for name, m := range machines {
-			if m.answers() && m.agent.Value.RosterRevision < below {
-				behind[name] = m
-			}
+	behind := r.behindOnRoster(r.controlPlanes)
+	for name, m := range r.behindOnRoster(r.unsettled) {
+		if m.agent.Value.RosterRevision == 0 || r.quiet() {
+			behind[name] = m
 		}
 	}
-	find(r.controlPlanes, revision)
-	find(r.unsettled, 1)
-	if r.quiet() && len(r.unsettled) == 0 {
-		find(r.machines, revision)
+	if r.quiet() && r.w.Identity.Value.Born && (len(r.unsettled) == 0 || !r.controlPlaneAtRest()) {
+		behind = r.behindOnRoster(r.machines)
 	}
 	if len(behind) == 0 {
 		return

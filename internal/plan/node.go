@@ -2,6 +2,7 @@ package plan
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/atoll-project/atoll/internal/world"
@@ -36,24 +37,69 @@ func taintValues(taints []world.Taint) map[string]string {
 	return values
 }
 
-func (r *round) node(m *machine) {
+// RestartKubelet makes a kubelet register again, which it does only as it starts.
+type RestartKubelet struct {
+	header
+	Server world.Server
+}
+
+// Predict implements Step.
+func (s RestartKubelet) Predict(w *world.World) []world.Fact {
+	report := w.Machines[s.head.Name].Agent.Value
+	report.KubeletAge = 0
+	return []world.Fact{
+		world.AgentSeen{Machine: s.head.Name, Agent: world.Have(report)},
+		world.NodeSeen{Machine: s.head.Name, Node: world.Seen[world.Node]{Is: world.Pending}},
+	}
+}
+
+// node takes a machine whose units are up the rest of the way into service.
+func (r *round) node(m *machine, phase Phase) {
 	// No pod can run before the birth is on record, since only a marked Node takes any.
-	if r.w.API.Is != world.Present || !r.w.Identity.Value.Born {
+	if r.w.API.Is != world.Present || !r.w.Identity.Value.Born || r.w.Record.Value.Rebuild.Unfinished {
 		return
 	}
-	hold := Hold{Kind: KindNode, Name: m.Name, Patience: startPatience, Watch: append(m.locks(), lock(world.OfAPI, "")...)}
-	switch m.phase {
+	switch phase {
 	case Joining:
-		joined := world.Node{Ready: true, BootID: m.agent.Value.BootID, Marks: world.Marks{Taints: []world.Taint{{Key: world.JoiningTaint, Effect: "NoSchedule"}}}}
-		hold.Reason, hold.Routine = "waiting for the kubelet to register", m.node.Is == world.Pending
-		hold.Expect = []world.Fact{world.NodeSeen{Machine: m.Name, Node: world.Have(joined)}}
-		r.hold(hold)
+		r.awaitNode(m)
 	case Unmarked:
 		r.markNode(m)
+	case NotReady:
+		r.hold(Hold{
+			Kind: KindNode, Name: m.Name, Patience: startPatience, Watch: append(m.locks(), lock(world.OfAPI, "")...),
+			Reason: "it is not Ready: " + cmp.Or(m.node.Value.Problem, "the kubelet has not reported since it started"),
+		})
+	case Cordoned:
+		r.run(UncordonNode{describe(Header{
+			Action: Update, Kind: KindNode, Name: m.Name, Reason: fmt.Sprint("it takes pods again, on Kubernetes ", m.Version),
+			Variant: fmt.Sprint("uncordon at ", m.Version), Locks: m.locks(),
+		})})
 	default:
-		hold.Reason = "it is not Ready: " + cmp.Or(m.node.Value.Problem, "the kubelet has not reported since the machine booted")
-		r.hold(hold)
+		if !m.at(world.InService) && (m.Entry.Voter || !m.controlPlane()) {
+			r.note(m, "it is in service", world.Staged{Name: m.Name, Stage: world.InService})
+		}
 	}
+}
+
+func (r *round) awaitNode(m *machine) {
+	report, watch := m.agent.Value, append(m.locks(), lock(world.OfAPI, "")...)
+	if m.node.Is == world.Absent && report.KubeletAge > registerWithin {
+		r.run(RestartKubelet{Server: m.Server, header: describe(Header{
+			Action: Update, Kind: KindSoftware, Name: m.Name, Reason: "its Node is gone, so the kubelet restarts to register again",
+			Disruption: Restart, Variant: "register", Locks: m.locks(), Recheck: watch,
+		})})
+		return
+	}
+	joined := world.Node{Own: true, Ready: true, BootID: report.BootID, Version: report.Kubernetes}
+	joined.Marks.Taints = []world.Taint{{Key: world.JoiningTaint, Effect: "NoSchedule"}}
+	// A Node that could not be read is expected to be as it was left.
+	if m.node.Is == world.Pending && report.KubeletAge > 0 {
+		joined.Marks = r.marks(m)
+	}
+	r.hold(Hold{
+		Kind: KindNode, Name: m.Name, Reason: "waiting for the kubelet to register", Patience: startPatience, Watch: watch,
+		Expect: []world.Fact{world.NodeSeen{Machine: m.Name, Node: world.Have(joined)}}, Routine: m.node.Is == world.Pending,
+	})
 }
 
 func (r *round) markNode(m *machine) {

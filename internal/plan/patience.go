@@ -16,6 +16,9 @@ const (
 // Deadlines of the steps that need more than the default.
 const (
 	cloudLimit = 10 * time.Minute
-	// configureLimit covers the upload of every program over a slow link.
-	configureLimit = 45 * time.Minute
+	// transferLimit covers every program, or a large snapshot, over a slow link.
+	transferLimit = 45 * time.Minute
 )
+
+// registerWithin is longer than a kubelet that reaches the API takes to register.
+const registerWithin = 30 * time.Second

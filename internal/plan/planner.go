@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -21,6 +22,8 @@ func Next(goal *Goal, w *world.World, now time.Time) ([]Step, []Hold) {
 type Planner struct {
 	goal   *Goal
 	cursor world.Cursor
+	// began is the time of the first round. Certificates are judged by it, so that a run renews what its plan said.
+	began time.Time
 	shared
 	census
 }
@@ -30,25 +33,23 @@ func NewPlanner(goal *Goal) *Planner { return &Planner{goal: goal} }
 
 // Next returns the steps that can start now, and what is held.
 func (p *Planner) Next(w *world.World, now time.Time) ([]Step, []Hold) {
-	p.catchUp(w)
-	r := &round{Planner: p, w: w, now: now, taken: map[world.Subject]bool{}}
+	p.catchUp(w, now)
+	r := &round{Planner: p, w: w, taken: map[world.Subject]bool{}, removing: map[string]bool{}}
 	r.decide()
 	return r.steps, r.holds
 }
 
-func (p *Planner) catchUp(w *world.World) {
-	names, all := w.Changes(&p.cursor)
-	previous := p.machines
-	if all {
-		before := p.cluster
-		p.shared = deriveShared(p.goal, w, before)
-		p.census = newCensus()
-		if p.cluster != before {
-			previous = nil
-		}
+func (p *Planner) catchUp(w *world.World, now time.Time) {
+	if p.began.IsZero() {
+		p.began = now
 	}
-	for _, name := range names {
-		p.replace(name, p.derive(w, name, previous[name]))
+	names, all := w.Changes(&p.cursor)
+	if all {
+		p.refreshShared(w)
+		p.census = newCensus()
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		p.replace(name, p.derive(w, name))
 	}
 }
 
@@ -56,10 +57,16 @@ func (p *Planner) catchUp(w *world.World) {
 type round struct {
 	*Planner
 	w     *world.World
-	now   time.Time
 	taken map[world.Subject]bool
-	steps []Step
-	holds []Hold
+	// removing holds the machines that are on their way out, which other rules leave alone.
+	removing map[string]bool
+	// mending is set once an ailing machine has been given its turn.
+	mending bool
+	// nextSlot follows the slots handed out in this round, and full is set if they ran out.
+	nextSlot int
+	full     bool
+	steps    []Step
+	holds    []Hold
 }
 
 func (r *round) decide() {
@@ -70,7 +77,7 @@ func (r *round) decide() {
 		r.teardown()
 		return
 	}
-	if !r.identity() {
+	if !r.identity() || !r.beginRebuild() {
 		return
 	}
 	if !r.recordRead() {
@@ -78,19 +85,59 @@ func (r *round) decide() {
 		r.startStopped()
 		return
 	}
-	if !r.record() {
+	if !r.record() || !r.request() || r.startOver() {
 		return
 	}
 	r.networks()
+	switch rebuilding := r.w.Record.Value.Rebuild.Unfinished; {
+	case rebuilding:
+		r.rebuild()
+	case !r.etcdFounded():
+		r.found()
+		r.workers()
+	default:
+		if r.w.Identity.Value.Born {
+			r.membership()
+		}
+		r.workers()
+	}
 	r.servers()
-	r.pools()
-	if r.goal.InfrastructureOnly {
+	if !r.goal.InfrastructureOnly {
+		r.software()
+		r.roster()
+		r.controlPlane()
+	}
+	r.backlog()
+}
+
+// backlog holds for each pool that has work left and cannot go on, so that such a run never counts as done.
+func (r *round) backlog() {
+	if !r.quiet() || len(r.w.Failed) > 0 {
 		return
 	}
-	r.foundEtcd()
-	r.software()
-	r.roster()
-	r.controlPlane()
+	why := "it waits until the cluster is well"
+	switch {
+	case r.goal.InfrastructureOnly:
+		why = "that takes an apply without --only"
+	case r.full:
+		why = "network.pods or network.mesh has no room for another machine; lower a count first"
+	}
+	for _, p := range append(r.pools(spec.ControlPlane), r.pools(spec.Worker)...) {
+		unfinished := p.nFresh != p.Count || p.size != p.Count
+		if !r.goal.InfrastructureOnly {
+			unfinished = unfinished || r.awaitsChange(p) || (p.joining+p.maintenance > 0 && len(r.holds) == 0)
+		}
+		if unfinished {
+			r.stuck(KindPool, p.name, "it has machines to add, remove or change; %s", why)
+		}
+	}
+}
+
+// note edits one machine's entry, to keep up with what has happened to it.
+func (r *round) note(m *machine, reason string, fact world.Fact) {
+	r.run(Note{describe(Header{
+		Action: Update, Kind: KindRecord, Name: m.Name, Reason: reason, Variant: reason, Bookkeeping: true, Intent: []world.Fact{fact}, Locks: m.locks(),
+	})})
 }
 
 // run emits a step unless it has failed, or another step has one of its locks.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -12,6 +13,8 @@ import (
 type Plan struct {
 	Steps []Header `json:"steps"`
 	Held  []Hold   `json:"held"`
+	// Versions lists those of Kubernetes that machines are to be sent, so that all can be fetched first.
+	Versions []spec.Version `json:"-"`
 }
 
 // Empty reports whether there is neither a step nor a hold.
@@ -30,45 +33,52 @@ const MaxRuns = 5
 func Predict(goal *Goal, w *world.World, now time.Time) (Plan, error) {
 	w = w.Clone()
 	planner := NewPlanner(goal)
-	p := prediction{Plan: Plan{Steps: []Header{}, Held: []Hold{}}, runs: map[string]int{}, shown: map[string]bool{}}
+	p, listing, runs := Plan{Held: []Hold{}}, NewListing(), map[string]int{}
 	for {
 		steps, holds := planner.Next(w, now)
 		for _, step := range steps {
 			h := step.Header()
-			if p.runs[h.Key()]++; p.runs[h.Key()] > MaxRuns {
+			if runs[h.Key()]++; runs[h.Key()] > MaxRuns {
 				return Plan{}, fmt.Errorf("the step %q does not bring the cluster closer to its spec; this is a fault in Atoll, please report it", h.Title())
 			}
-			p.addStep(h)
+			listing.Add(h)
+			if s, ok := step.(Configure); ok && s.Machine.Version.String() != w.Machines[h.Name].Agent.Value.Kubernetes && !slices.Contains(p.Versions, s.Machine.Version) {
+				p.Versions = append(p.Versions, s.Machine.Version)
+			}
 			w.Fold(h.Intent...)
 			w.Fold(step.Predict(w)...)
 		}
 		if len(steps) == 0 && !p.waitOut(w, holds) {
-			return p.Plan, nil
+			p.Steps = listing.Steps
+			return p, nil
 		}
 	}
 }
 
-type prediction struct {
-	Plan
-	runs  map[string]int
+// Listing collects steps as a plan shows them: each once, however often timing
+// makes it run, and bookkeeping only where nothing else accounts for it.
+type Listing struct {
+	Steps []Header
 	shown map[string]bool
 }
 
-// addStep lists a step once, however often timing makes it run.
-func (p *prediction) addStep(h Header) {
-	if line := fmt.Sprint(h.Title(), h.Reason, h.Changes); !p.shown[line] {
-		p.shown[line] = true
-		h.Intent = nil
-		p.Steps = append(p.Steps, h)
+// NewListing returns an empty listing.
+func NewListing() *Listing { return &Listing{Steps: []Header{}, shown: map[string]bool{}} }
+
+// Add lists a step, unless it is left out.
+func (l *Listing) Add(h Header) {
+	if line := fmt.Sprint(h.Title(), h.Reason, h.Changes); !l.shown[line] && (!h.Bookkeeping || !l.shown[h.Name]) {
+		l.shown[line], l.shown[h.Name] = true, true
+		h.Intent, h.Recheck = nil, nil
+		l.Steps = append(l.Steps, h)
 	}
 }
 
 // waitOut ends the waits that can be foreseen, and reports whether there were any.
-func (p *prediction) waitOut(w *world.World, holds []Hold) bool {
+func (p *Plan) waitOut(w *world.World, holds []Hold) bool {
 	foreseen := slices.ContainsFunc(holds, func(h Hold) bool { return len(h.Expect) > 0 })
 	for _, hold := range holds {
-		if (len(hold.Expect) > 0 || !foreseen) && !hold.Routine && !p.shown[hold.String()] {
-			p.shown[hold.String()] = true
+		if (len(hold.Expect) > 0 || !foreseen) && !hold.Routine && !slices.ContainsFunc(p.Held, func(h Hold) bool { return h.String() == hold.String() }) {
 			p.Held = append(p.Held, hold)
 		}
 		w.Fold(hold.Expect...)

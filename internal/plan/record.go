@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,11 +18,11 @@ func (r *round) recordRead() bool {
 	machines := sorted(r.controlPlanes)
 	switch {
 	case r.w.Identity.Value.Born && !slices.ContainsFunc(machines, (*machine).hasServer):
-		r.stuck(KindEtcd, name, "no control-plane machine is left, and Atoll never founds a second, empty cluster in its place; run atoll destroy to start again")
+		r.stuck(KindEtcd, name, "no control-plane machine is left, and Atoll never founds a second, empty cluster in its place; run atoll backup restore latest")
 	case slices.ContainsFunc(machines, func(m *machine) bool { return m.agent.Is == world.Pending }):
 		r.stuck(KindRecord, name, "it is on the control plane, so whatever else is needed is planned once that has started")
 	default:
-		r.hold(Hold{Kind: KindRecord, Name: name, Reason: r.w.Record.Why(), Patience: readPatience, Watch: lock(world.OfRecord, "")})
+		r.hold(Hold{Kind: KindRecord, Name: name, Reason: r.w.Record.Why() + r.recoveryHint(), Patience: readPatience, Watch: lock(world.OfRecord, "")})
 	}
 	return false
 }
@@ -39,10 +40,25 @@ func (r *round) record() bool {
 		h.Reason, h.Variant, h.Intent = "an image is to be on every node", "images", []world.Fact{world.ImagesRecorded{Images: images}}
 		h.Changes = diffMaps("images.", imageDigests(r.cluster.Images), imageDigests(images))
 	default:
-		return r.adopt()
+		return r.adopt() && r.renamePools()
 	}
 	r.run(Note{describe(h)})
 	return false
+}
+
+// renamePools reports whether no machine is left under a pool's former name.
+func (r *round) renamePools() bool {
+	for _, name := range slices.Sorted(maps.Keys(r.goal.Spec.Pools)) {
+		pool := r.goal.Spec.Pools[name]
+		if from := pool.RenamedFrom; from != "" && r.group(groupKey{from, pool.Role}).size > 0 {
+			r.run(Note{describe(Header{
+				Action: Update, Kind: KindPool, Name: name, Reason: "it is renamed, and its machines stay", Changes: []Change{{Path: "name", From: from, To: name}},
+				Intent: []world.Fact{world.PoolRenamed{From: from, To: name}}, Locks: lock(world.OfRecord, ""),
+			})})
+			return false
+		}
+	}
+	return true
 }
 
 // images adds the goal's archives to the record's. A name belongs to the archive that was loaded last.

@@ -96,22 +96,5 @@ func (r *round) refuseSpecChanges() {
 			r.refusal(KindRecord, r.goal.Spec.Name, "%s cannot change after creation; set it back to %s", change.Path, change.From)
 		}
 	}
-	r.refuseDisruptiveChanges()
-}
-
-// refuseDisruptiveChanges covers the edits that would take a running machine out of service.
-func (r *round) refuseDisruptiveChanges() {
-	name, was, now := r.goal.Spec.Name, r.applied, r.goal.Spec
-	if was.Kubernetes.Version != now.Kubernetes.Version {
-		r.refusal(KindRecord, name, "this Atoll cannot change kubernetes.version; set it back to %s", was.Kubernetes.Version)
-	}
-	if was.ControlPlaneCount() != now.ControlPlaneCount() {
-		r.refusal(KindRecord, name, "this Atoll cannot resize the control plane; set it back to %d", was.ControlPlaneCount())
-	}
-	for _, pool := range slices.Sorted(maps.Keys(was.Pools)) {
-		before, after := was.Pools[pool], now.Pools[pool]
-		if r.members[pool] > 0 && (after.Count < r.members[pool] || shape(before) != shape(after) || !slices.Equal(before.Zones, after.Zones)) {
-			r.refusal(KindRecord, name, "this Atoll cannot remove or replace the machines of pool %s; undo that edit", pool)
-		}
-	}
+	r.refuseDowngrade()
 }

@@ -13,6 +13,7 @@ type CreateServer struct {
 	Tags world.ServerTags
 	// Nonce is the same for every attempt, since no machine name is used twice.
 	Nonce, NetworkID, Size, Image, Zone string
+	DiskGiB                             int
 }
 
 // Predict implements Step.
@@ -34,7 +35,7 @@ type StartServer struct {
 func (s StartServer) Predict(*world.World) []world.Fact {
 	s.Server.State = world.ServerRunning
 	return []world.Fact{
-		world.ServerSeen{Server: s.Server},
+		world.ServerStarted{Server: s.Server},
 		world.AgentSeen{Machine: s.head.Name, Agent: world.Seen[world.Report]{Is: world.Pending}},
 	}
 }
@@ -52,17 +53,19 @@ func (s DeleteServer) Predict(*world.World) []world.Fact {
 
 func (r *round) servers() {
 	for _, m := range sorted(r.unsettled) {
-		if r.w.Busy(m.locks()[0]) {
+		if r.locked(m.locks()[0]) || r.removing[m.Name] {
 			continue
 		}
 		if len(m.strays) > 0 && m.Entry.Enrolled() {
-			r.deleteServer(m, m.strays[0], fmt.Sprintf("server %s is a duplicate that never enrolled", m.strays[0].ID))
+			r.deleteStray(m, m.strays[0], fmt.Sprintf("server %s is a duplicate that never enrolled", m.strays[0].ID))
 		}
 		switch m.phase {
 		case Unlisted:
-			r.deleteServer(m, m.Server, "it has no entry in the record, and its addresses have gone to another machine")
+			r.deleteStray(m, m.Server, "it has no entry in the record, and its addresses have gone to another machine")
 		case Planned:
-			r.createServer(m.Name, m.Entry, "an earlier run began to create it", nil)
+			if m.old == "" {
+				r.createServer(m.Name, m.Entry, "an earlier run began to create it", nil)
+			}
 		case Stopped:
 			r.startServer(m)
 		case Booting:
@@ -70,10 +73,6 @@ func (r *round) servers() {
 				Kind: KindMachine, Name: m.Name, Reason: "its server is starting", Patience: bootPatience, Watch: lock(world.OfSite, m.Entry.Site),
 				Expect: StartServer{header: header{Header{Name: m.Name}}, Server: m.Server}.Predict(r.w),
 			})
-		case Broken:
-			r.stuck(KindMachine, m.Name, "its cloud reports it as %s: %s; mend it there, or destroy the cluster", m.Server.State, m.Server.Fault)
-		case Lost:
-			r.stuck(KindMachine, m.Name, "its server %s is gone from provider %s, and this Atoll cannot replace it", m.Entry.ServerID, m.Entry.Site)
 		}
 	}
 }
@@ -91,6 +90,7 @@ func (r *round) createServer(name string, entry world.Entry, reason string, inte
 		}),
 		Tags:  world.ServerTags{Owner: owner, Machine: name, Pool: entry.Pool, Role: entry.Role, Slot: entry.Slot, Shape: entry.Shape},
 		Nonce: nodedoc.Digest(owner.ClusterID, name), NetworkID: network.ID, Size: pool.Size, Image: pool.Image, Zone: entry.Zone,
+		DiskGiB: pool.Disk.Size.Count,
 	})
 }
 
@@ -105,14 +105,17 @@ func (r *round) startStopped() {
 
 func (r *round) startServer(m *machine) {
 	r.run(StartServer{Server: m.Server, AwaitAgent: m.Entry.Enrolled(), header: describe(Header{
-		Action: Update, Kind: KindMachine, Name: m.Name, Reason: "it is stopped", Locks: m.locks(), Limit: cloudLimit,
+		Action: Update, Kind: KindMachine, Name: m.Name, Reason: "it is stopped", Remedy: forgetHint(m), Locks: m.locks(), Limit: cloudLimit,
 		Changes: []Change{{Path: "state", From: string(world.ServerStopped), To: string(world.ServerRunning)}},
 	})})
 }
 
-func (r *round) deleteServer(m *machine, server world.Server, reason string) {
-	r.run(DeleteServer{Server: server, header: describe(Header{
-		Action: Delete, Kind: KindMachine, Name: m.Name, Reason: reason, Destructive: true, Disruption: Replace,
-		Variant: server.ID, Recheck: lock(world.OfSite, m.Entry.Site), Locks: m.locks(), Limit: cloudLimit,
-	})})
+// deleteStray is for a server that is no part of the cluster, or when nothing is to stay.
+func (r *round) deleteStray(m *machine, server world.Server, reason string) {
+	r.deleteServer(Header{Name: m.Name, Reason: reason, Locks: m.locks(), Recheck: lock(world.OfSite, m.Entry.Site)}, server)
+}
+
+func (r *round) deleteServer(h Header, server world.Server) {
+	h.Action, h.Kind, h.Destructive, h.Disruption, h.Variant, h.Limit = Delete, KindMachine, true, Replace, server.ID, cloudLimit
+	r.run(DeleteServer{header: describe(h), Server: server})
 }

@@ -1,13 +1,11 @@
 package plan
 
 import (
+	"bytes"
 	"encoding/json"
-	"maps"
 	"math"
 	"reflect"
-	"slices"
 
-	"github.com/atoll-project/atoll/internal/release"
 	"github.com/atoll-project/atoll/internal/render"
 	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
@@ -15,37 +13,66 @@ import (
 
 // shared is what the planner derives from the parts of the world that concern every machine.
 type shared struct {
-	cluster   *render.Cluster
-	builtIns  []render.Addon
-	poolNames []string
+	cluster  *render.Cluster
+	rendered map[string]rendering
+	builtIns []render.Addon
 	// used holds the sites that a pool is on.
 	used     map[string]bool
 	specJSON json.RawMessage
 	// applied is the spec in the record, if there is one.
-	applied *spec.Cluster
+	applied     *spec.Cluster
+	appliedJSON json.RawMessage
 	// specChanges lead from the applied spec to the goal's.
 	specChanges []Change
 }
 
-// deriveShared keeps the previous cluster if it is equal, so that documents need not be rendered again.
-func deriveShared(goal *Goal, w *world.World, previous *render.Cluster) shared {
-	s := shared{cluster: Cluster(goal, w), poolNames: slices.Sorted(maps.Keys(goal.Spec.Pools)), used: usedSites(goal.Spec)}
-	if reflect.DeepEqual(s.cluster, previous) {
-		s.cluster = previous
+// refreshShared derives again only what has changed, so that documents need not be rendered again.
+func (p *Planner) refreshShared(w *world.World) {
+	if p.specJSON == nil {
+		// A loaded spec always marshals.
+		p.specJSON, _ = json.Marshal(p.goal.Spec)
+		p.used = usedSites(p.goal.Spec)
 	}
-	s.builtIns = render.Addons(s.cluster)
-	// A loaded spec always marshals.
-	s.specJSON, _ = json.Marshal(goal.Spec)
-	if record := w.Record.Value; record != nil {
-		var applied spec.Cluster
-		if json.Unmarshal(record.Spec, &applied) == nil {
-			s.applied = &applied
-			// Through the types, so that a field which a later version adds counts from its zero value.
-			before, _ := json.Marshal(&applied)
-			s.specChanges = diffJSON(before, s.specJSON)
+	if cluster := Cluster(p.goal, w); !reflect.DeepEqual(cluster, p.cluster) {
+		p.cluster, p.builtIns, p.rendered = cluster, render.Addons(cluster), map[string]rendering{}
+	}
+	record := w.Record.Value
+	switch {
+	case record == nil || (p.applied != nil && bytes.Equal(record.Spec, p.appliedJSON)):
+		return
+	case bytes.Equal(record.Spec, p.specJSON):
+		p.applied, p.specChanges = p.goal.Spec, nil
+	default:
+		if p.applied = (&spec.Cluster{}); json.Unmarshal(record.Spec, p.applied) != nil {
+			p.applied = nil
+			return
 		}
+		// Through the types, so that a field which a later version adds counts from its zero value.
+		before, _ := json.Marshal(p.applied)
+		p.specChanges = diffJSON(before, p.specJSON)
 	}
-	return s
+	p.appliedJSON = record.Spec
+}
+
+// rendering is a machine's last manifest, with what it was rendered from.
+type rendering struct {
+	inputs   render.Machine
+	manifest map[string]string
+}
+
+func (p *Planner) manifestOf(m render.Machine) map[string]string {
+	// These notes in an entry change often, and reach no document.
+	m.Entry.Fate, m.Entry.RebootFrom, m.Entry.Voter = "", "", false
+	if len(m.Entry.EtcdPeers) == 0 || m.Entry.Stage != world.Leaving {
+		m.Entry.Stage = world.InService
+	}
+	last, known := p.rendered[m.Name]
+	if !known || !reflect.DeepEqual(last.inputs, m) {
+		node := render.Document(p.cluster, m)
+		last = rendering{m, node.Document.Manifest()}
+		p.rendered[m.Name] = last
+	}
+	return last.manifest
 }
 
 func usedSites(cluster *spec.Cluster) map[string]bool {
@@ -59,11 +86,12 @@ func usedSites(cluster *spec.Cluster) map[string]bool {
 // Cluster gathers the settings that all machines are rendered from.
 func Cluster(goal *Goal, w *world.World) *render.Cluster {
 	cluster := &render.Cluster{
-		Identity: world.Identity{ClusterID: w.Identity.Value.ClusterID, KeyEpoch: w.Identity.Value.KeyEpoch, CA: w.Identity.Value.CA},
-		Network:  goal.Spec.Network,
-		Release:  release.For(goal.Spec.Kubernetes.Version, goal.Source(w)),
-		Agents:   goal.Agents,
-		MTU:      meshMTU(goal.Spec, w),
+		Identity:   world.Identity{ClusterID: w.Identity.Value.ClusterID, KeyEpoch: w.Identity.Value.KeyEpoch, CA: w.Identity.Value.CA},
+		Network:    goal.Spec.Network,
+		Kubernetes: goal.Spec.Kubernetes,
+		Source:     goal.Source(w),
+		Agents:     goal.Agents,
+		MTU:        meshMTU(goal.Spec, w),
 	}
 	if w.Record.Value != nil {
 		cluster.Images = w.Record.Value.Images

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/atoll-project/atoll/internal/nodedoc"
-	"github.com/atoll-project/atoll/internal/render"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -37,50 +35,61 @@ func (s Enrol) Outcome(report world.Report) []world.Fact {
 	}
 }
 
-// Configure sends a machine its node document.
-type Configure struct {
-	header
-	Cluster  *render.Cluster
-	Machine  render.Machine
-	manifest map[string]string
-}
-
-// Predict implements Step.
-func (s Configure) Predict(w *world.World) []world.Fact {
-	seen := w.Machines[s.head.Name]
-	report := seen.Agent.Value
-	report.Manifest, report.Drift, report.Lost, report.Down = s.manifest, nil, nil, nil
-	facts := []world.Fact{world.AgentSeen{Machine: s.head.Name, Agent: world.Have(report)}}
-	if s.head.Action == Create {
-		facts = append(facts, world.NodeSeen{Machine: s.head.Name, Node: world.Seen[world.Node]{Is: world.Pending}})
-		if len(s.Machine.Entry.EtcdPeers) > 0 && w.API.Is != world.Present {
-			facts = append(facts, world.APIExpected{API: world.Seen[world.API]{Is: world.Pending}})
-		}
-	}
-	return facts
-}
-
 // software takes each running machine the next stage towards Ready.
 func (r *round) software() {
 	for _, m := range sorted(r.unsettled) {
-		if r.locked(m.locks()[0]) {
+		// A machine on its way out is left alone, unless etcd or its drain needs its certificates.
+		if r.locked(m.locks()[0]) || (r.removing[m.Name] && (!m.expired || m.gone() != "")) {
 			continue
 		}
 		switch m.phase {
 		case Created:
 			r.enrol(m)
 		case Unreachable:
-			r.hold(Hold{
-				Kind: KindMachine, Name: m.Name, Reason: m.agent.Why(), Patience: readPatience,
-				Watch: append(m.locks(), lock(world.OfSite, m.Entry.Site)...), Routine: m.agent.Is == world.Pending,
-			})
-		case Outdated:
-			r.configure(m)
-		case Starting:
-			r.awaitUnits(m)
-		case Joining, Unmarked, NotReady:
-			r.node(m)
+			r.awaitAgent(m)
+		case Departed:
+			r.deleteNode(m)
+		case Outdated, Starting, Joining, Unmarked, NotReady, Cordoned, Ready:
+			r.tend(m)
 		}
+	}
+}
+
+func forgetHint(m *machine) string {
+	return "if it will never answer, run atoll machine forget " + m.Name
+}
+
+func (r *round) awaitAgent(m *machine) {
+	hold := Hold{
+		Kind: KindMachine, Name: m.Name, Patience: readPatience, Watch: r.witnesses(m), Routine: m.agent.Is == world.Pending,
+		Reason: m.agent.Why() + "; " + forgetHint(m),
+	}
+	if m.started {
+		hold.Patience = bootPatience
+	}
+	r.hold(hold)
+}
+
+// tend is for a machine whose agent answers.
+func (r *round) tend(m *machine) {
+	switch {
+	case m.at(world.Maintenance) && m.configured() && !m.expired:
+		r.maintain(m)
+	case m.phase == Outdated:
+		r.configure(m)
+	case m.wantsReboot():
+		r.mend(m)
+	}
+	if r.locked(m.locks()[0]) || !m.configured() {
+		return
+	}
+	// With no step to take, what keeps the machine from serving is what to wait for.
+	switch phase := r.phaseInService(m); {
+	case phase == Starting:
+		r.awaitUnits(m)
+	case m.at(world.Maintenance) && (phase == Ready || phase == Cordoned) && r.changeIsLeft(m):
+	default:
+		r.node(m, phase)
 	}
 }
 
@@ -92,62 +101,8 @@ func (r *round) enrol(m *machine) {
 	case m.Entry.Enrolled():
 		h.Action, h.Reason = Update, "the machine's address or mesh key has changed"
 	}
+	h.Remedy = forgetHint(m)
 	r.run(Enrol{header: describe(h), Server: m.Server, First: !m.Entry.Enrolled()})
-}
-
-func (r *round) configure(m *machine) {
-	report := m.agent.Value
-	if report.RosterRevision == 0 || !r.etcdFounded() {
-		return
-	}
-	if arch := m.Host.Arch; arch != "" && r.goal.Agents[arch] == "" {
-		r.stuck(KindAgent, m.Name, "there is no agent for %[1]s beside atoll; build one there with: GOOS=linux GOARCH=%[1]s go build -o atoll-agent-linux-%[1]s ./cmd/atoll-agent", arch)
-		return
-	}
-	h := Header{Action: Create, Kind: KindSoftware, Name: m.Name, Locks: m.locks(), Limit: configureLimit}
-	if !m.configured() {
-		h.Reason = fmt.Sprintf("the machine needs Kubernetes %s as %s", r.goal.Spec.Kubernetes.Version, m.Entry.Role)
-	} else {
-		h.Action, h.Changes = Update, diffMaps("", report.Manifest, m.manifest)
-		h.Reason, h.Disruption = whyReconfigure(report, h.Changes)
-	}
-	if h.Disruption == Restart && !r.mayRestart(m) {
-		return
-	}
-	r.run(Configure{header: describe(h), Cluster: r.cluster, Machine: m.Machine, manifest: m.manifest})
-}
-
-func whyReconfigure(report world.Report, changes []Change) (string, Disruption) {
-	var restarted []string
-	for _, change := range changes {
-		if unit, ok := nodedoc.UnitOf(change.Path); ok {
-			restarted = append(restarted, unit)
-		}
-	}
-	switch {
-	case len(restarted) > 0:
-		return "its settings have changed, which restarts " + strings.Join(restarted, ", "), Restart
-	case len(changes) > 0:
-		return "its settings have changed", None
-	case len(report.Lost) > 0:
-		return "it has lost " + strings.Join(report.Lost, ", "), Restart
-	default:
-		return "it has drifted: " + strings.Join(report.Drift, "; "), Restart
-	}
-}
-
-// mayRestart lets a machine that is serving restart only while every other is
-// at rest, so that a bad change stops at the first. One that is down may always be mended.
-func (r *round) mayRestart(m *machine) bool {
-	if report := m.agent.Value; len(report.Down)+len(report.Drift)+len(report.Lost) > 0 {
-		return true
-	}
-	for _, other := range r.unsettled {
-		if other != m && other.configured() && (other.phase == Starting || r.locked(other.locks()[0])) {
-			return false
-		}
-	}
-	return true
 }
 
 func (r *round) awaitUnits(m *machine) {

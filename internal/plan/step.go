@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"slices"
 	"time"
 
 	"github.com/atoll-project/atoll/internal/world"
@@ -50,17 +51,14 @@ const (
 	// KindSoftware is what the node document puts on a machine.
 	KindSoftware Kind = "software"
 	// KindNode is the Node object in Kubernetes.
-	KindNode  Kind = "node"
-	KindMesh  Kind = "mesh"
-	KindEtcd  Kind = "etcd"
-	KindAPI   Kind = "api"
-	KindAddon Kind = "addon"
+	KindNode   Kind = "node"
+	KindMesh   Kind = "mesh"
+	KindEtcd   Kind = "etcd"
+	KindAPI    Kind = "api"
+	KindAddon  Kind = "addon"
+	KindBackup Kind = "backup"
+	KindPool   Kind = "pool"
 )
-
-// OfMachine reports whether objects of this kind are named after a machine.
-func (k Kind) OfMachine() bool {
-	return k == KindMachine || k == KindAgent || k == KindSoftware || k == KindNode
-}
 
 // Header is what all steps have in common. Its JSON is that of "plan -o json".
 type Header struct {
@@ -74,6 +72,10 @@ type Header struct {
 
 	// Variant tells apart steps with the same action on the same object.
 	Variant string `json:"-"`
+	// Remedy is added to the step's error, if it fails.
+	Remedy string `json:"-"`
+	// Bookkeeping marks a note about a machine that a plan leaves out if it shows a step that led to it.
+	Bookkeeping bool `json:"-"`
 	// Locks are held while the step runs; there is at least one.
 	Locks []world.Subject `json:"-"`
 	// Intent is folded in, and the record stored, before the step runs.
@@ -89,6 +91,14 @@ type Change struct {
 	Path string `json:"path"`
 	From string `json:"from"`
 	To   string `json:"to"`
+}
+
+// Machine names the machine that the step is about, if it is about one.
+func (h Header) Machine() string {
+	if slices.Contains(h.Locks, world.Subject{Kind: world.OfMachine, Name: h.Name}) {
+		return h.Name
+	}
+	return ""
 }
 
 // Title names the step for people.

@@ -25,12 +25,10 @@ func (r *round) teardown() {
 	for _, m := range sorted(r.machines) {
 		if servers := r.w.Machines[m.Name].Servers; len(servers) > 0 {
 			left[m.Entry.Site] = true
-			r.deleteServer(m, servers[0], reason)
+			r.deleteStray(m, servers[0], reason)
 		}
 	}
-	var sites []world.Subject
 	for _, site := range slices.Sorted(maps.Keys(r.goal.Spec.Providers)) {
-		sites = append(sites, lock(world.OfSite, site)...)
 		if !left[site] {
 			r.deleteNetwork(site, reason)
 		}
@@ -41,7 +39,7 @@ func (r *round) teardown() {
 	if len(left) == 0 {
 		r.run(RetireIdentity{describe(Header{
 			Action: Delete, Kind: KindIdentity, Name: r.goal.Spec.Name, Destructive: true, Locks: lock(world.OfIdentity, ""),
-			Recheck: sites, Reason: "nothing carries its ID any more; the file is set aside, not erased",
+			Recheck: r.allSites(), Reason: "nothing carries its ID any more; the file is set aside, not erased",
 		})})
 	}
 }

@@ -3,7 +3,10 @@ package render
 import (
 	_ "embed"
 	"encoding/base64"
+	"slices"
 	"strings"
+
+	"github.com/atoll-project/atoll/internal/release"
 )
 
 // AdminGroup is the group of admin kubeconfigs. Unlike system:masters it has its
@@ -29,17 +32,19 @@ type Addon struct {
 // Addons lists the built-in add-ons in the order in which they are applied.
 func Addons(c *Cluster) []Addon {
 	// Every value is an address, a checked DNS name or base64, so none needs quoting.
-	fill := strings.NewReplacer(
-		"${ADMIN_GROUP}", AdminGroup,
-		"${KUBELET_CLIENT}", kubeletClientUser,
-		"${CA}", base64.StdEncoding.EncodeToString([]byte(c.Identity.CA)),
-		"${API_IP}", c.Network.APIServiceIP().String(),
-		"${DNS_IP}", c.Network.DNSServiceIP().String(),
-		"${DOMAIN}", c.Network.Domain,
-		"${COREDNS_IMAGE}", c.Release.CoreDNS.Reference,
-	)
+	access := fill(accessManifest, "${ADMIN_GROUP}", AdminGroup, "${KUBELET_CLIENT}", kubeletClientUser,
+		"${CA}", base64.StdEncoding.EncodeToString([]byte(c.Identity.CA)), "${API_IP}", c.Network.APIServiceIP().String())
+	dns := fill(dnsManifest, "${DNS_IP}", c.Network.DNSServiceIP().String(), "${DOMAIN}", c.Network.Domain,
+		"${COREDNS_IMAGE}", release.For(c.Kubernetes.Version, c.Source).CoreDNS.Reference)
 	return []Addon{
-		{Name: "access", Purpose: "admins, logs and exec need their roles", Manifest: fill.Replace(accessManifest)},
-		{Name: "dns", Purpose: "pods find Services through CoreDNS", Manifest: fill.Replace(dnsManifest)},
+		{Name: "access", Purpose: "admins, logs and exec need their roles", Manifest: access},
+		{Name: "dns", Purpose: "pods find Services through CoreDNS", Manifest: dns},
 	}
+}
+
+func fill(manifest string, namesAndValues ...string) string {
+	for pair := range slices.Chunk(namesAndValues, 2) {
+		manifest = strings.ReplaceAll(manifest, pair[0], pair[1])
+	}
+	return manifest
 }

@@ -2,10 +2,11 @@ package render
 
 import (
 	"encoding/json"
-	"fmt"
 	"io/fs"
 	"net/netip"
-	"path"
+	"slices"
+	"strconv"
+	"strings"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/pki"
@@ -22,8 +23,9 @@ const (
 // builder collects one document. Its methods that add a file return the file's
 // path, so that a unit can list what it reads.
 type builder struct {
-	c *Cluster
-	m Machine
+	c       *Cluster
+	m       Machine
+	release release.Release
 	Node
 }
 
@@ -32,8 +34,8 @@ func (b *builder) controlPlane() bool { return b.m.Entry.Role == string(spec.Con
 func (b *builder) meshAddress() netip.Addr { return b.c.Network.MeshAddress(b.m.Entry.Slot) }
 
 func (b *builder) add(file nodedoc.File) string {
-	for _, existing := range b.Document.Files {
-		if existing.Path == file.Path {
+	for i := range b.Document.Files {
+		if b.Document.Files[i].Path == file.Path {
 			return file.Path
 		}
 	}
@@ -55,23 +57,23 @@ func artifactOrigin(a release.Artifact) string {
 }
 
 func (b *builder) install(dir string, a release.Artifact) string {
-	return b.supplied(path.Join(dir, a.Name), 0o755, artifactOrigin(a), Download(a))
+	return b.supplied(dir+"/"+a.Name, 0o755, artifactOrigin(a), Download(a))
 }
 
 // program installs the release's program of that name.
 func (b *builder) program(name string) string {
-	for _, list := range [][]release.Artifact{b.c.Release.Node, b.c.Release.ControlPlane} {
+	for _, list := range [][]release.Artifact{b.release.Node, b.release.ControlPlane} {
 		for _, a := range list {
 			if a.Name == name {
 				return b.install(binDir, a)
 			}
 		}
 	}
-	return path.Join(binDir, name)
+	return binDir + "/" + name
 }
 
 func (b *builder) keyed(path string, mode fs.FileMode, what string, supply Supply) string {
-	return b.supplied(path, mode, fmt.Sprintf("%s, key epoch %d", what, b.c.Identity.KeyEpoch), supply)
+	return b.supplied(path, mode, what+", key epoch "+strconv.Itoa(b.c.Identity.KeyEpoch), supply)
 }
 
 func (b *builder) authority(ca Authority) string {
@@ -87,8 +89,12 @@ func (b *builder) key(name string, key Key) string {
 }
 
 func (b *builder) certificate(name string, ca Authority, p pki.Profile) string {
-	what := fmt.Sprintf("%s certificate %s for %s %v %v %v", ca, name, p.CommonName, p.Groups, p.DNSNames, p.Addresses)
-	return b.keyed(pkiDir+"/"+name+".pem", 0o600, what, Certificate{Authority: ca, Profile: p})
+	subject := slices.Concat([]string{p.CommonName}, p.Groups, p.DNSNames)
+	for _, address := range p.Addresses {
+		subject = append(subject, address.String())
+	}
+	what := string(ca) + " certificate " + name + " for " + strings.Join(subject, " ")
+	return b.keyed(pkiDir+"/"+name+".pem", 0o600, what, Certificate{Authority: ca, Profile: p, Lifetime: b.c.Kubernetes.CertificateLifetime.Duration})
 }
 
 // toJSON renders settings. JSON is YAML too, and keeps every string a string.

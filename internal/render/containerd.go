@@ -50,7 +50,7 @@ const cniConfig = `{
 `
 
 func (b *builder) containerd() {
-	doc, host, r := &b.Document, b.m.Host, b.c.Release
+	doc, host, r := &b.Document, b.m.Host, b.release
 	// portmap needs iptables, runc needs libseccomp, and pulls need the public CAs.
 	doc.Packages = append(doc.Packages, "iptables", "libseccomp2", "ca-certificates")
 	if host.AppArmor {

@@ -23,6 +23,14 @@ func EtcdPeerURL(network spec.Network, slot int) string {
 	return httpsURL(network.MeshAddress(slot), nodedoc.EtcdPeerPort)
 }
 
+// controlPlanePrograms stay on the machine even while their units do not.
+func (b *builder) controlPlanePrograms() {
+	for _, program := range b.release.ControlPlane {
+		b.install(binDir, program)
+	}
+	b.install(binDir, b.release.Kubectl)
+}
+
 func (b *builder) etcd() {
 	ca := b.authority(EtcdCA)
 	cert := b.certificate("etcd", EtcdCA, pki.Profile{
@@ -32,17 +40,23 @@ func (b *builder) etcd() {
 	for _, peer := range b.m.Entry.EtcdPeers {
 		peers = append(peers, peer.Name+"="+EtcdPeerURL(b.c.Network, peer.Slot))
 	}
+	state := "new"
+	if b.m.Entry.EtcdJoined {
+		state = "existing"
+	}
 	peerURL, clientURL := EtcdPeerURL(b.c.Network, b.m.Entry.Slot), httpsURL(b.meshAddress(), nodedoc.EtcdPort)
 	b.Document.Ports = append(b.Document.Ports, nodedoc.EtcdPort, nodedoc.EtcdPeerPort)
 	b.service(service{
-		name:        "etcd",
+		name:        nodedoc.EtcdUnit,
+		flags:       b.c.Kubernetes.Flags.Etcd,
 		description: "etcd",
 		after:       []string{nodedoc.MeshUnit},
 		command: []string{
 			b.program("etcd"),
 			"--name=" + b.m.Name,
-			"--data-dir=/var/lib/etcd",
+			"--data-dir=" + nodedoc.EtcdDir,
 			"--initial-cluster=" + strings.Join(peers, ","),
+			"--initial-cluster-state=" + state,
 			"--initial-cluster-token=" + b.c.Identity.ClusterID,
 			"--initial-advertise-peer-urls=" + peerURL,
 			"--listen-peer-urls=" + peerURL,
@@ -71,6 +85,13 @@ func (b *builder) apiServerProfile() pki.Profile {
 			profile.Addresses = append(profile.Addresses, address)
 		}
 	}
+	for _, name := range b.c.Kubernetes.API.Names {
+		if address, err := netip.ParseAddr(name); err == nil {
+			profile.Addresses = append(profile.Addresses, address)
+		} else {
+			profile.DNSNames = append(profile.DNSNames, name)
+		}
+	}
 	return profile
 }
 
@@ -81,12 +102,13 @@ func (b *builder) apiServer() {
 	toKubelet := b.certificate("apiserver-kubelet-client", KubernetesCA, pki.Profile{CommonName: kubeletClientUser, Client: true})
 	toExtension := b.certificate("front-proxy-client", FrontProxyCA, pki.Profile{CommonName: frontProxyUser, Client: true})
 	tokenKey := b.key("sa.key", ServiceAccountKey)
-	b.install(binDir, b.c.Release.Kubectl)
 	b.Document.Ports = append(b.Document.Ports, nodedoc.APIPort)
 	b.service(service{
 		name:        apiServerUnit,
 		description: "Kubernetes API server",
-		after:       []string{"etcd"},
+		after:       []string{nodedoc.EtcdUnit},
+		flags:       b.c.Kubernetes.Flags.APIServer,
+		health:      httpsURL(loopback(), nodedoc.APIPort) + "/readyz",
 		command: []string{
 			b.program("kube-apiserver"),
 			"--advertise-address=" + b.meshAddress().String(),
@@ -122,7 +144,7 @@ func (b *builder) apiServer() {
 
 func (b *builder) controllers() {
 	ca := b.authority(KubernetesCA)
-	b.controller("kube-controller-manager", "Kubernetes controller manager",
+	b.controller("kube-controller-manager", "Kubernetes controller manager", 10257, b.c.Kubernetes.Flags.ControllerManager,
 		"--use-service-account-credentials=true",
 		"--service-account-private-key-file="+b.key("sa.key", ServiceAccountKey),
 		"--root-ca-file="+ca,
@@ -132,11 +154,11 @@ func (b *builder) controllers() {
 		"--kube-api-qps=100", "--kube-api-burst=200",
 		"--node-monitor-period=2s",
 	)
-	b.controller("kube-scheduler", "Kubernetes scheduler")
+	b.controller("kube-scheduler", "Kubernetes scheduler", 10259, b.c.Kubernetes.Flags.Scheduler)
 }
 
 // controller talks to its own machine's API server, which is never older than itself.
-func (b *builder) controller(name, description string, flags ...string) {
+func (b *builder) controller(name, description string, port uint16, users spec.FlagSet, flags ...string) {
 	kubeconfig, reads := b.kubeconfig(name, nodedoc.APIPort, pki.Profile{CommonName: "system:" + name, Client: true})
 	serving := b.certificate(name+"-serving", KubernetesCA, pki.Profile{CommonName: name, Addresses: []netip.Addr{loopback()}, Server: true})
 	b.service(service{
@@ -144,6 +166,8 @@ func (b *builder) controller(name, description string, flags ...string) {
 		description: description,
 		after:       []string{apiServerUnit},
 		awaitAPI:    nodedoc.APIPort,
+		flags:       users,
+		health:      httpsURL(loopback(), port) + "/healthz",
 		command: append([]string{
 			b.program(name),
 			"--kubeconfig=" + kubeconfig, "--authentication-kubeconfig=" + kubeconfig, "--authorization-kubeconfig=" + kubeconfig,

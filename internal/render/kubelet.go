@@ -80,7 +80,9 @@ func (b *builder) kubelet() {
 	}
 	b.Document.Ports = append(b.Document.Ports, kubeletPort)
 	b.service(service{
-		name:        "kubelet",
+		name:        nodedoc.KubeletUnit,
+		flags:       b.c.Kubernetes.Flags.Kubelet,
+		health:      "http://127.0.0.1:10248/healthz",
 		description: "Kubernetes kubelet",
 		after:       []string{nodedoc.MeshUnit, nodedoc.ContainerdUnit},
 		awaitAPI:    nodedoc.ProxyPort,
@@ -114,6 +116,7 @@ func (b *builder) kubeProxy() {
 	}
 	b.service(service{
 		name:        "kube-proxy",
+		health:      "http://127.0.0.1:10249/healthz",
 		description: "Kubernetes Service proxy",
 		after:       []string{nodedoc.MeshUnit},
 		awaitAPI:    nodedoc.ProxyPort,

@@ -11,9 +11,10 @@ import (
 
 // Cluster is what all machines of a cluster share.
 type Cluster struct {
-	Identity world.Identity
-	Network  spec.Network
-	Release  release.Release
+	Identity   world.Identity
+	Network    spec.Network
+	Kubernetes spec.Kubernetes
+	Source     spec.Source
 	// Agents maps an architecture to the SHA-256 of the agent for it.
 	Agents map[string]string
 	// MTU is that of the mesh and of pods.
@@ -27,6 +28,8 @@ type Machine struct {
 	Entry  world.Entry
 	Server world.Server
 	Host   world.Host
+	// Version may differ from the cluster's during an upgrade.
+	Version spec.Version
 }
 
 // Node is a node document, and how to get the content that it only describes.
@@ -38,16 +41,23 @@ type Node struct {
 
 // Document renders a machine's node document.
 func Document(c *Cluster, m Machine) Node {
-	b := builder{c: c, m: m, Node: Node{
-		Document: nodedoc.Document{Format: nodedoc.Format, ClusterID: c.Identity.ClusterID, Machine: m.Name},
-		Supplies: map[string]Supply{},
+	b := builder{c: c, m: m, release: release.For(m.Version, c.Source), Node: Node{
+		Document: nodedoc.Document{Format: nodedoc.Format, ClusterID: c.Identity.ClusterID, Machine: m.Name, Kubernetes: m.Version.String(), Files: make([]nodedoc.File, 0, 48)},
+		Supplies: make(map[string]Supply, 48),
 	}}
 	b.firewall()
 	b.mesh()
 	if b.controlPlane() {
+		b.controlPlanePrograms()
+	}
+	// A machine has no peers while etcd is being rebuilt. One that is leaving stops
+	// its API server first, which takes it out of the kubernetes Service.
+	if len(m.Entry.EtcdPeers) > 0 {
 		b.etcd()
-		b.apiServer()
-		b.controllers()
+		if m.Entry.Stage != world.Leaving {
+			b.apiServer()
+			b.controllers()
+		}
 	}
 	b.containerd()
 	b.kubelet()

@@ -5,7 +5,6 @@ import (
 	"testing"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
-	"github.com/atoll-project/atoll/internal/release"
 	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -16,11 +15,15 @@ func example(t *testing.T) *Cluster {
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Cluster{Network: s.Network, Release: release.For(s.Kubernetes.Version, spec.Upstream), MTU: 1420}
+	return &Cluster{Network: s.Network, Kubernetes: s.Kubernetes, Source: spec.Upstream, MTU: 1420}
 }
 
 func machineOf(role spec.Role) Machine {
-	return Machine{Name: "demo-1", Entry: world.Entry{Role: string(role), EtcdPeers: []world.EtcdPeer{{Name: "demo-1"}}}}
+	m := Machine{Name: "demo-1", Entry: world.Entry{Role: string(role)}, Version: spec.KnownVersions()[0]}
+	if role == spec.ControlPlane {
+		m.Entry.EtcdPeers = []world.EtcdPeer{{Name: m.Name}}
+	}
+	return m
 }
 
 func TestAWorkerGetsNoKeyOfTheCluster(t *testing.T) {

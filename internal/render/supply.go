@@ -1,6 +1,8 @@
 package render
 
 import (
+	"time"
+
 	"github.com/atoll-project/atoll/internal/pki"
 	"github.com/atoll-project/atoll/internal/release"
 )
@@ -21,6 +23,7 @@ type LoadedImage struct{ SHA256 string }
 type Certificate struct {
 	Authority Authority
 	Profile   pki.Profile
+	Lifetime  time.Duration
 }
 
 // Authority names one of the cluster's CAs. As a Supply it is the CA's certificate.

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
+	"github.com/atoll-project/atoll/internal/spec"
 )
 
 const firewallUnit = "atoll-firewall"
@@ -20,6 +21,9 @@ type service struct {
 	// program starts too early and sits out its own back-off.
 	awaitAPI int
 	command  []string
+	// flags are the user's, and come last so that they win.
+	flags  spec.FlagSet
+	health string
 	// settings are further lines of the [Service] section.
 	settings []string
 	// reads lists the files that the unit reads but its command does not name.
@@ -28,6 +32,7 @@ type service struct {
 
 func (b *builder) service(s service) {
 	var text strings.Builder
+	text.Grow(1024)
 	fmt.Fprintf(&text, "[Unit]\nDescription=%s\nAfter=network.target %s.service", s.description, firewallUnit)
 	for _, name := range s.after {
 		fmt.Fprintf(&text, " %s.service", name)
@@ -36,8 +41,8 @@ func (b *builder) service(s service) {
 	if s.awaitAPI != 0 {
 		fmt.Fprintf(&text, "ExecStartPre=-%s await-api %d\n", nodedoc.AgentPath, s.awaitAPI)
 	}
-	words := make([]string, len(s.command))
-	for i, word := range s.command {
+	words := slices.Concat(s.command, s.flags.Arguments())
+	for i, word := range words {
 		words[i] = unitWord(word)
 	}
 	fmt.Fprintf(&text, "ExecStart=%s\nRestart=always\nRestartSec=1\n", strings.Join(words, " \\\n  "))
@@ -45,14 +50,16 @@ func (b *builder) service(s service) {
 		text.WriteString(line + "\n")
 	}
 	text.WriteString("\n[Install]\nWantedBy=multi-user.target\n")
-	b.Document.Units = append(b.Document.Units, nodedoc.Unit{Name: s.name, Text: text.String(), Inputs: b.inputs(s)})
+	b.Document.Units = append(b.Document.Units, nodedoc.Unit{Name: s.name, Text: text.String(), Inputs: b.inputs(s), Health: s.health})
 }
 
 // inputs finds the document's files that a service runs, names in a flag, or reads.
 func (b *builder) inputs(s service) []string {
 	named := slices.Clone(s.reads)
 	for _, word := range s.command {
-		named = append(named, word[strings.IndexByte(word, '=')+1:])
+		if value := word[strings.IndexByte(word, '=')+1:]; strings.HasPrefix(value, "/") {
+			named = append(named, value)
+		}
 	}
 	var inputs []string
 	for _, file := range b.Document.Files {
@@ -65,10 +72,7 @@ func (b *builder) inputs(s service) []string {
 
 // unitWord quotes one argument of ExecStart, so that systemd expands and splits nothing.
 func unitWord(word string) string {
-	plain := func(r rune) bool {
-		return r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || strings.ContainsRune("-_=/.,:", r)
-	}
-	if word != "" && !strings.ContainsFunc(word, func(r rune) bool { return !plain(r) }) {
+	if word != "" && !strings.ContainsFunc(word, special) {
 		return word
 	}
 	var quoted strings.Builder
@@ -84,4 +88,10 @@ func unitWord(word string) string {
 		}
 	}
 	return quoted.String() + `"`
+}
+
+func special(r rune) bool {
+	// The first range is , - . / and the digits, and ends with the colon.
+	plain := r >= ',' && r <= ':' || r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r == '_' || r == '='
+	return !plain
 }

@@ -104,6 +104,14 @@ func (f ServerSeen) fold(w *World) {
 	m.Servers = append([]Server{f.Server}, without(m.Servers, f.Server.ID)...)
 }
 
+// ServerStarted is a server that this run has booted.
+type ServerStarted struct{ Server Server }
+
+func (f ServerStarted) fold(w *World) {
+	ServerSeen(f).fold(w)
+	w.Machines[f.Server.Tags.Machine].Started = true
+}
+
 // ServerGone is a server that was deleted.
 type ServerGone struct{ Machine, ID string }
 

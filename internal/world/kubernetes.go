@@ -20,6 +20,11 @@ type API struct {
 // Node is a machine as Kubernetes sees it.
 type Node struct {
 	Ready bool
+	// Silent is set once Kubernetes has given up hearing from the kubelet.
+	Silent bool
+	// Own is set on a Node that Atoll's kubelet registered.
+	Own    bool
+	Cordon Cordon
 	// Problem is the kubelet's reason for not being ready.
 	Problem string
 	Version string
@@ -28,6 +33,16 @@ type Node struct {
 	// Marks are those on the Node that Atoll set or would set.
 	Marks Marks
 }
+
+// Cordon says how far Atoll has got in emptying a Node.
+type Cordon string
+
+// The states of a drain. A cordon that somebody else set is not among them.
+const (
+	Uncordoned Cordon = ""
+	Cordoned   Cordon = "cordoned"
+	Drained    Cordon = "drained"
+)
 
 // Marks are the parts of a Node that Atoll owns.
 type Marks struct {
@@ -49,6 +64,24 @@ const JoiningTaint = "atoll/joining"
 // Etcd is what etcd reported.
 type Etcd struct{ Members []EtcdMember }
 
+// Others counts the voters but one, and the healthy among them.
+func (e Etcd) Others(except EtcdMember) (voters, healthy int) {
+	for _, member := range e.Members {
+		if member.PeerURL != except.PeerURL && !member.Learner {
+			if voters++; member.Problem == "" {
+				healthy++
+			}
+		}
+	}
+	return voters, healthy
+}
+
+// KeepsQuorumWithout counts the quorum of the membership after a removal.
+func (e Etcd) KeepsQuorumWithout(member EtcdMember) bool {
+	voters, healthy := e.Others(member)
+	return healthy >= voters/2+1
+}
+
 // EtcdMember is one entry of etcd's member list.
 type EtcdMember struct {
 	ID      uint64
@@ -67,8 +100,8 @@ type APISeen struct {
 }
 
 func (f APISeen) fold(w *World) {
-	if w.API.Is != f.API.Is {
-		w.changeAll()
+	if !w.fresh(OfAPI, "") {
+		return
 	}
 	known := w.API.Value.Addons
 	w.API = f.API
@@ -76,6 +109,11 @@ func (f APISeen) fold(w *World) {
 	for name := range f.API.Value.Addons {
 		if !w.fresh(OfAddon, name) {
 			w.API.Value.Addons[name] = known[name]
+		}
+	}
+	for name, node := range f.Nodes {
+		if node.Own && w.Machines[name] == nil {
+			w.change(name)
 		}
 	}
 	for name, m := range w.Machines {

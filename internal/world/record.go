@@ -33,6 +33,22 @@ type Record struct {
 	// MeshRevision grows whenever the roster changes.
 	MeshRevision int64   `json:"meshRevision"`
 	Images       []Image `json:"images,omitempty"`
+	// BackedUpFor names the upgrade that the last backup was taken for.
+	BackedUpFor string `json:"backedUpFor,omitempty"`
+	// Rebuild is the last restore or recovery, finished or not.
+	Rebuild Rebuild `json:"rebuild,omitzero"`
+}
+
+// Rebuild starts etcd afresh as one member, from a backup or from a survivor's data.
+type Rebuild struct {
+	// Token tells one rebuild from another.
+	Token string `json:"token"`
+	// Backup or Survivor says where the data comes from.
+	Backup   string `json:"backup,omitempty"`
+	Survivor string `json:"survivor,omitempty"`
+	// Kubernetes is the version that wrote the backup.
+	Kubernetes string `json:"kubernetes,omitempty"`
+	Unfinished bool   `json:"unfinished,omitempty"`
 }
 
 // Entry is one machine in the record.
@@ -47,12 +63,43 @@ type Entry struct {
 	Enrolment
 	// EtcdPeers names the members that this one started with.
 	EtcdPeers []EtcdPeer `json:"etcdPeers,omitempty"`
+	// EtcdJoined is set for a member that joined a running etcd.
+	EtcdJoined bool `json:"etcdJoined,omitempty"`
+	// Voter is set while the machine keeps the record and has a vote for the lock.
+	Voter bool  `json:"voter,omitempty"`
+	Stage Stage `json:"stage,omitempty"`
+	Fate  Fate  `json:"fate,omitempty"`
+	// RebootFrom is the ID of a boot that an operator wants ended.
+	RebootFrom string `json:"rebootFrom,omitempty"`
 }
+
+// Stage is what Atoll has begun to do with a machine and not finished.
+type Stage string
+
+// The stages.
+const (
+	InService Stage = ""
+	// Joining has never served.
+	Joining Stage = "joining"
+	// Maintenance is being changed in place, and uses up its pool's allowance until it serves again.
+	Maintenance Stage = "maintenance"
+	Leaving     Stage = "leaving"
+)
+
+// Fate is an operator's verdict on a machine.
+type Fate string
+
+// The fates.
+const (
+	ToReplace Fate = "replace"
+	// ToForget goes with no drain, and is not waited for.
+	ToForget Fate = "forget"
+)
 
 // EntryFromTags rebuilds as much of an entry as a server carries.
 func EntryFromTags(server Server) Entry {
 	tags := server.Tags
-	return Entry{Pool: tags.Pool, Role: tags.Role, Site: tags.Owner.Site, Zone: server.Zone, Shape: tags.Shape, Slot: tags.Slot}
+	return Entry{Pool: tags.Pool, Role: tags.Role, Site: tags.Owner.Site, Zone: server.Zone, Shape: tags.Shape, Slot: tags.Slot, Stage: Joining}
 }
 
 // Enrolment is what Atoll learns when it first reaches a machine.

@@ -95,8 +95,99 @@ type EtcdFounded struct{ Peers []EtcdPeer }
 
 func (f EtcdFounded) fold(w *World) {
 	for _, peer := range f.Peers {
-		w.editEntry(peer.Name, func(e *Entry) { e.EtcdPeers = f.Peers })
+		w.editEntry(peer.Name, func(e *Entry) { e.EtcdPeers, e.Voter = f.Peers, true })
 	}
+}
+
+// EtcdJoinedBy fixes the members that a learner finds when it starts.
+type EtcdJoinedBy struct {
+	Name  string
+	Peers []EtcdPeer
+}
+
+func (f EtcdJoinedBy) fold(w *World) {
+	w.editEntry(f.Name, func(e *Entry) { e.EtcdPeers, e.EtcdJoined = f.Peers, true })
+}
+
+// VoterSet gives a machine its vote, or takes it away.
+type VoterSet struct {
+	Name  string
+	Voter bool
+}
+
+func (f VoterSet) fold(w *World) { w.editEntry(f.Name, func(e *Entry) { e.Voter = f.Voter }) }
+
+// Staged moves a machine to a stage.
+type Staged struct {
+	Name  string
+	Stage Stage
+}
+
+func (f Staged) fold(w *World) { w.editEntry(f.Name, func(e *Entry) { e.Stage = f.Stage }) }
+
+// Condemned gives a machine its fate.
+type Condemned struct {
+	Name string
+	Fate Fate
+}
+
+func (f Condemned) fold(w *World) { w.editEntry(f.Name, func(e *Entry) { e.Fate = f.Fate }) }
+
+// RebootAsked asks for the end of one boot of a machine.
+type RebootAsked struct{ Name, BootID string }
+
+func (f RebootAsked) fold(w *World) { w.editEntry(f.Name, func(e *Entry) { e.RebootFrom = f.BootID }) }
+
+// Delisted takes a machine's entry away, which frees its slot.
+type Delisted struct{ Name string }
+
+func (f Delisted) fold(w *World) {
+	r := w.editRecord()
+	if r.Machines[f.Name].Enrolled() {
+		r.MeshRevision++
+	}
+	delete(r.Machines, f.Name)
+	w.change(f.Name)
+}
+
+// PoolRenamed moves every machine of one pool to another.
+type PoolRenamed struct{ From, To string }
+
+func (f PoolRenamed) fold(w *World) {
+	for name, entry := range w.editRecord().Machines {
+		if entry.Pool == f.From {
+			w.editEntry(name, func(e *Entry) { e.Pool = f.To })
+		}
+	}
+	w.changeAll()
+}
+
+// BackedUp notes the backup before an upgrade.
+type BackedUp struct{ For string }
+
+func (f BackedUp) fold(w *World) { w.editRecord().BackedUpFor = f.For }
+
+// RecordReplaced makes a record the cluster's, whatever is known of the stored one.
+type RecordReplaced struct{ Record *Record }
+
+func (f RecordReplaced) fold(w *World) {
+	RecordSeen{Record: Have(f.Record.Clone())}.fold(w)
+	w.unsaved = true
+}
+
+// EtcdSeeded ends a rebuild: one machine is etcd's only member, and the others must join it.
+type EtcdSeeded struct{ Seed EtcdPeer }
+
+func (f EtcdSeeded) fold(w *World) {
+	r := w.editRecord()
+	r.Rebuild.Unfinished = false
+	for name, entry := range r.Machines {
+		if entry.Voter {
+			VoterSet{Name: name}.fold(w)
+		}
+	}
+	EtcdFounded{Peers: []EtcdPeer{f.Seed}}.fold(w)
+	w.changeAll()
 }
 
 func (w *World) editEntry(name string, edit func(*Entry)) {

@@ -11,6 +11,10 @@ type Report struct {
 	Host    Host   `json:"host"`
 	MeshKey string `json:"meshKey"`
 	BootID  string `json:"bootID"`
+	// Kubernetes is the version in the agent's document.
+	Kubernetes string `json:"kubernetes,omitempty"`
+	// KubeletAge is how long the kubelet has been running.
+	KubeletAge time.Duration `json:"kubeletAge,omitempty"`
 	// Manifest is that of the agent's document, and empty before it has one.
 	Manifest map[string]string `json:"manifest,omitempty"`
 	// Busy is set while the agent is at work, or has yet to make its first pass since boot.
@@ -19,7 +23,7 @@ type Report struct {
 	Drift []string `json:"drift,omitempty"`
 	// Lost lists the manifest items whose program or archive is gone or damaged.
 	Lost []string `json:"lost,omitempty"`
-	// Down lists the units that are not active.
+	// Down lists the units that are not active, or do not answer their health check.
 	Down           []DownUnit    `json:"down,omitempty"`
 	Certificates   []Certificate `json:"certificates,omitempty"`
 	RosterRevision int64         `json:"rosterRevision"`
@@ -50,9 +54,8 @@ type DownUnit struct {
 
 // Certificate is one certificate on a machine.
 type Certificate struct {
-	Path      string    `json:"path"`
-	NotBefore time.Time `json:"notBefore"`
-	NotAfter  time.Time `json:"notAfter"`
+	Path     string    `json:"path"`
+	NotAfter time.Time `json:"notAfter"`
 }
 
 // AgentSeen is a machine's report, or the want of one.

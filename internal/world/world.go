@@ -63,6 +63,8 @@ type Machine struct {
 	Servers []Server
 	Agent   Seen[Report]
 	Node    Seen[Node]
+	// Started is set once this run has booted the machine, whose silence then proves nothing.
+	Started bool
 }
 
 // New returns a world in which everything is unknown.

@@ -32,7 +32,20 @@ func apiClient() (*http.Client, error) {
 }
 
 func probe(ctx context.Context, client *http.Client, address string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "https://"+address+"/readyz", nil)
+	return get(ctx, client, "https://"+address+"/readyz")
+}
+
+// CheckHealth asks a unit's health URL, trusting the cluster's CA alone.
+func CheckHealth(ctx context.Context, url string) error {
+	client, err := apiClient()
+	if err != nil {
+		return err
+	}
+	return get(ctx, client, url)
+}
+
+func get(ctx context.Context, client *http.Client, url string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
 		return err
 	}

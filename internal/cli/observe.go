@@ -1,0 +1,82 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/atoll-project/atoll/internal/plan"
+	"github.com/atoll-project/atoll/internal/spec"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// observe reads the cluster, and finds the agents to compare its machines' with.
+func (s *session) observe(ctx context.Context) (*world.World, error) {
+	for _, arch := range architectures() {
+		// An agent that is missing matters only to a machine that needs it, which then says so.
+		if agent, err := s.fleet.Agent(arch); err == nil {
+			s.goal.Agents[arch] = agent.SHA256
+		}
+	}
+	return s.engine.Observe(ctx, s.goal)
+}
+
+// observeOwn is observe for a command with no plan to show a refusal in.
+func (s *session) observeOwn(ctx context.Context) (*world.World, error) {
+	w, err := s.observe(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return w, s.checkBinding(w)
+}
+
+// checkBinding fails if the world is not that of the spec's own cluster.
+func (s *session) checkBinding(w *world.World) error {
+	_, holds := plan.Next(s.goal, w, time.Now())
+	return refusal(slices.DeleteFunc(holds, func(h plan.Hold) bool { return h.Kind == plan.KindRecord }))
+}
+
+func refusal(holds []plan.Hold) error {
+	var errs []error
+	for _, hold := range holds {
+		if hold.Refusal {
+			errs = append(errs, fmt.Errorf("refused: %s", hold))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// withApplied is for a command that must leave edits of the spec to apply: it goes by the spec in the record.
+func (a *app) withApplied(ctx context.Context, run func(*session, *world.World) error) error {
+	return a.withSession(ctx, func(s *session) error {
+		w, err := s.observeOwn(ctx)
+		if err != nil {
+			return err
+		}
+		switch w.Record.Is {
+		case world.Absent:
+			return fmt.Errorf("cluster %s does not exist yet; run %s first", s.goal.Spec.Name, a.commandLine("apply"))
+		case world.Unknown:
+			return fmt.Errorf("the record of cluster %s cannot be read; see %s: %s", s.goal.Spec.Name, a.commandLine("status"), w.Record.Why())
+		}
+		applied := &spec.Cluster{}
+		if err := json.Unmarshal(w.Record.Value.Spec, applied); err != nil {
+			return fmt.Errorf("the spec in the record cannot be read: %w; use the Atoll that last applied (%s)", err, w.Record.Value.Atoll)
+		}
+		if s.goal.InfrastructureOnly = !w.Identity.Value.Born; reflect.DeepEqual(applied, s.goal.Spec) {
+			return run(s, w)
+		}
+		return a.withSpec(applied, func(s *session) error {
+			s.goal.InfrastructureOnly = !w.Identity.Value.Born
+			w, err := s.observeOwn(ctx)
+			if err != nil {
+				return err
+			}
+			return run(s, w)
+		})
+	})
+}

@@ -1,0 +1,32 @@
+package plan
+
+import (
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// Request is an operator's wish for one machine. It goes into the record, so any later apply finishes it.
+type Request struct {
+	Machine string
+	// Fate or RebootFrom is set.
+	Fate       world.Fate
+	RebootFrom string
+}
+
+// request reports whether the goal's request, if it has one, is on record.
+func (r *round) request() bool {
+	wish := r.goal.Request
+	m := r.machines[wish.Machine]
+	h := Header{Action: Update, Kind: KindRecord, Name: wish.Machine, Variant: "request", Locks: lock(world.OfRecord, "")}
+	switch {
+	case m == nil || !m.listed:
+		return true
+	case wish.Fate != "" && wish.Fate != m.Entry.Fate && m.Entry.Fate != world.ToForget:
+		h.Reason, h.Intent = "it is marked to "+string(wish.Fate), []world.Fact{world.Condemned{Name: m.Name, Fate: wish.Fate}}
+	case wish.RebootFrom != "" && wish.RebootFrom != m.Entry.RebootFrom:
+		h.Reason, h.Intent = "it is marked to reboot", []world.Fact{world.RebootAsked{Name: m.Name, BootID: wish.RebootFrom}}
+	default:
+		return true
+	}
+	r.run(Note{describe(h)})
+	return false
+}
