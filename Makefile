@@ -34,9 +34,11 @@ test: setup
 
 test-all: setup
 	go test -p 1 -count=1 -timeout 180m -tags long ./...
+	scripts/mutate.sh
 
 bench: setup
 	go test -run '^$$' -bench . -benchtime 1x -count 3 -timeout 60m ./bench
+	go test -run '^$$' -bench . -benchtime 1x ./internal/plan
 
 lint:
 	scripts/lint.sh

@@ -16,13 +16,9 @@ import (
 	"github.com/atoll-project/atoll/internal/providertest/isolate"
 )
 
-// TestCluster takes one cluster through its life. Each part builds on those before it.
+// TestCluster takes one cluster through its life.
 func TestCluster(t *testing.T) {
-	c := harness.New(t, harness.Example())
-	for _, part := range []struct {
-		name string
-		test func(*testing.T, *harness.Cluster)
-	}{
+	inTurn(t, harness.New(t, harness.Example()), []part{
 		{"is created despite kills", createDespiteKills},
 		{"a second apply does nothing", secondApply},
 		{"pods talk across nodes", podTraffic},
@@ -34,11 +30,7 @@ func TestCluster(t *testing.T) {
 		{"labels and taints change in place", marks},
 		{"a worker is added by one writer", addWorker},
 		{"comes back after a restart of the host", hostRestart},
-	} {
-		if !t.Run(part.name, func(t *testing.T) { part.test(t, c.In(t)) }) {
-			return
-		}
-	}
+	})
 }
 
 func createDespiteKills(t *testing.T, c *harness.Cluster) {

@@ -21,11 +21,26 @@ const (
 
 func TestMain(m *testing.M) {
 	os.Exit(isolate.Main(m, func(ctx context.Context) error {
-		if err := harness.Prepare(ctx, harness.Example(), minimalSpec); err != nil {
+		if err := harness.Prepare(ctx, append(longSpecs(), harness.Example(), minimalSpec)...); err != nil {
 			return err
 		}
 		return recordRepository(ctx)
 	}))
+}
+
+// part is one stage in the life of a cluster that several share.
+type part struct {
+	name string
+	test func(*testing.T, *harness.Cluster)
+}
+
+// inTurn stops at the first failure, since each part builds on those before it.
+func inTurn(t *testing.T, c *harness.Cluster, parts []part) {
+	for _, part := range parts {
+		if !t.Run(part.name, func(t *testing.T) { part.test(t, c.In(t)) }) {
+			return
+		}
+	}
 }
 
 func wantText(t *testing.T, got string, wanted ...string) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 )
 
@@ -42,6 +43,9 @@ func (c *Cluster) run(program string, args []string) Result {
 	var stdout, stderr bytes.Buffer
 	cmd := c.command(program, args)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
+	if program == "atoll" && slices.Contains(args, "--yes") {
+		defer func() { c.t.Logf("atoll %s\n%s", strings.Join(args, " "), stderr.String()) }()
+	}
 	if err := cmd.Run(); cmd.ProcessState == nil {
 		return Result{Stderr: err.Error(), Code: -1}
 	}

@@ -3,6 +3,8 @@
 package harness
 
 import (
+	"encoding/json"
+	"errors"
 	"slices"
 	"strings"
 )
@@ -50,9 +52,13 @@ func (c *Cluster) Machines() []Machine {
 // Apply applies the spec, and checks that it did what the plan said and left nothing to do.
 func (c *Cluster) Apply() Plan {
 	c.t.Helper()
-	planned := JSON[Plan](c, "plan")
-	if done := JSON[Plan](c, "apply", "--yes"); !slices.Equal(done.Titles(), planned.Titles()) {
-		c.t.Errorf("the plan said\n%s\nbut apply did\n%s", strings.Join(planned.Titles(), "\n"), strings.Join(done.Titles(), "\n"))
+	planned, r := JSON[Plan](c, "plan"), c.Run("apply", "--yes", "-o", "json")
+	var done Plan
+	if err := errors.Join(r.Err(), json.Unmarshal([]byte(r.Stdout), &done)); err != nil {
+		c.t.Fatalf("apply: %v", err)
+	}
+	if !slices.Equal(done.Titles(), planned.Titles()) {
+		c.t.Errorf("the plan said\n%s\nbut apply did\n%s\n%s", strings.Join(planned.Titles(), "\n"), strings.Join(done.Titles(), "\n"), r.Stderr)
 	}
 	c.Atoll("plan", "--exit-code")
 	return planned
