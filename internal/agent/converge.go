@@ -116,7 +116,8 @@ func (a *Agent) run(ctx context.Context) error {
 	}
 }
 
-func (a *Agent) unattendedPass(ctx context.Context, thorough bool) error {
+// inTurn runs a function alone, with the stored state, which may be nil.
+func (a *Agent) inTurn(ctx context.Context, run func(context.Context, *state) error) error {
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	done, err := a.takeTurn(ctx, passLimit)
@@ -125,10 +126,19 @@ func (a *Agent) unattendedPass(ctx context.Context, thorough bool) error {
 	}
 	defer done()
 	s, err := a.loadState()
-	if s == nil || err != nil {
+	if err != nil {
 		return err
 	}
-	return a.converge(ctx, s, thorough, false)
+	return run(ctx, s)
+}
+
+func (a *Agent) unattendedPass(ctx context.Context, thorough bool) error {
+	return a.inTurn(ctx, func(ctx context.Context, s *state) error {
+		if s == nil {
+			return nil
+		}
+		return a.converge(ctx, s, thorough, false)
+	})
 }
 
 // apply takes a new document. It is stored before any of it is done, so that a later pass can finish it.
@@ -137,17 +147,10 @@ func (a *Agent) apply(ctx context.Context) error {
 	if err := json.NewDecoder(a.in).Decode(&doc); err != nil {
 		return fmt.Errorf("read the node document: %w; run apply again", err)
 	}
-	ctx, cancel := context.WithTimeout(ctx, passLimit)
-	defer cancel()
-	done, err := a.takeTurn(ctx, passLimit)
-	if err != nil {
-		return err
-	}
-	defer done()
-	old, err := a.loadState()
-	if err != nil {
-		return err
-	}
+	return a.inTurn(ctx, func(ctx context.Context, old *state) error { return a.replace(ctx, old, doc) })
+}
+
+func (a *Agent) replace(ctx context.Context, old *state, doc nodedoc.Document) error {
 	next, err := succeed(old, doc)
 	if err != nil {
 		return err

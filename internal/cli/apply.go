@@ -57,12 +57,7 @@ func (a *app) applyCommand() *cobra.Command {
 		Example: "  atoll apply\n  atoll apply --yes --timeout 20m",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withSession(cmd.Context(), func(s *session) error {
-				scope.narrow(s.goal)
-				w, err := s.observe(cmd.Context())
-				if err != nil {
-					return err
-				}
+			return a.withScope(cmd.Context(), scope, func(s *session, w *world.World) error {
 				c.success = a.applied(s, w)
 				return a.carryOut(cmd.Context(), s, w, c)
 			})
@@ -101,12 +96,7 @@ func (a *app) destroyCommand() *cobra.Command {
 		Long:  "Remove all that the cluster owns, also if it is half built or its API is down.\nThe identity is set aside under another name, not erased.",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withSession(cmd.Context(), func(s *session) error {
-				s.goal.Destroy = true
-				w, err := s.observe(cmd.Context())
-				if err != nil {
-					return err
-				}
+			return a.withScope(cmd.Context(), scope{destroy: true}, func(s *session, w *world.World) error {
 				name := s.goal.Spec.Name
 				c.askForName("This deletes the machines with their disks.", name)
 				c.success = func() string { return "Nothing is left of cluster " + name + "." }

@@ -86,11 +86,7 @@ func (a *app) backupCreateCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			ctx, cancel := context.WithTimeout(cmd.Context(), backupLimit)
 			defer cancel()
-			return a.withSession(ctx, func(s *session) error {
-				w, err := s.observeOwn(ctx)
-				if err != nil {
-					return err
-				}
+			return a.withCluster(ctx, func(s *session, w *world.World) error {
 				via := engine.ControlPlanes(w)
 				if !w.Identity.Value.Born || w.Record.Value == nil || len(via) == 0 {
 					return fmt.Errorf("cluster %s has no control plane that answers; see %s", s.goal.Spec.Name, a.commandLine("status"))

@@ -11,6 +11,7 @@ import (
 	"github.com/atoll-project/atoll/internal/kube"
 	"github.com/atoll-project/atoll/internal/pki"
 	"github.com/atoll-project/atoll/internal/render"
+	"github.com/atoll-project/atoll/internal/world"
 )
 
 // longestKubeconfig is bounded because Kubernetes cannot revoke a certificate.
@@ -34,8 +35,8 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 			if life <= 0 || life > longestKubeconfig {
 				return fmt.Errorf("--ttl %s is out of range; use more than 0 and at most %s", life, longestKubeconfig)
 			}
-			return a.withSession(cmd.Context(), func(s *session) error {
-				access, err := a.adminAccess(cmd, s, life)
+			return a.withCluster(cmd.Context(), func(s *session, w *world.World) error {
+				access, err := a.adminAccess(s, w, life)
 				if err != nil {
 					return err
 				}
@@ -57,11 +58,7 @@ func (a *app) kubeconfigCommand() *cobra.Command {
 	return cmd
 }
 
-func (a *app) adminAccess(cmd *cobra.Command, s *session, life time.Duration) (kube.Access, error) {
-	w, err := s.observeOwn(cmd.Context())
-	if err != nil {
-		return kube.Access{}, err
-	}
+func (a *app) adminAccess(s *session, w *world.World, life time.Duration) (kube.Access, error) {
 	url := apiURL(w)
 	if url == "" || !w.Identity.Value.Born {
 		return kube.Access{}, errors.New("cluster " + s.goal.Spec.Name + " has no running control plane; run " + a.commandLine("apply"))

@@ -36,11 +36,7 @@ func (a *app) machineListCommand() *cobra.Command {
 		Short: "List the cluster's machines",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withSession(cmd.Context(), func(s *session) error {
-				w, err := s.observeOwn(cmd.Context())
-				if err != nil {
-					return err
-				}
+			return a.withCluster(cmd.Context(), func(s *session, w *world.World) error {
 				machines := machinesOf(s.goal, w, plan.Assess(s.goal, w, time.Now()))
 				return report(a, machines, func() { printMachines(a.out, machines) })
 			})

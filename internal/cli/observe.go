@@ -25,13 +25,22 @@ func (s *session) observe(ctx context.Context) (*world.World, error) {
 	return s.engine.Observe(ctx, s.goal)
 }
 
-// observeOwn is observe for a command with no plan to show a refusal in.
-func (s *session) observeOwn(ctx context.Context) (*world.World, error) {
-	w, err := s.observe(ctx)
-	if err != nil {
-		return nil, err
+// observing makes a command of one that needs the cluster read, and has no plan to show a refusal in.
+func observing(ctx context.Context, run func(*session, *world.World) error) func(*session) error {
+	return func(s *session) error {
+		w, err := s.observe(ctx)
+		if err == nil {
+			err = s.checkBinding(w)
+		}
+		if err != nil {
+			return err
+		}
+		return run(s, w)
 	}
-	return w, s.checkBinding(w)
+}
+
+func (a *app) withCluster(ctx context.Context, run func(*session, *world.World) error) error {
+	return a.withSession(ctx, observing(ctx, run))
 }
 
 // checkBinding fails if the world is not that of the spec's own cluster.
@@ -52,11 +61,7 @@ func refusal(holds []plan.Hold) error {
 
 // withApplied is for a command that must leave edits of the spec to apply: it goes by the spec in the record.
 func (a *app) withApplied(ctx context.Context, run func(*session, *world.World) error) error {
-	return a.withSession(ctx, func(s *session) error {
-		w, err := s.observeOwn(ctx)
-		if err != nil {
-			return err
-		}
+	return a.withCluster(ctx, func(s *session, w *world.World) error {
 		switch w.Record.Is {
 		case world.Absent:
 			return fmt.Errorf("cluster %s does not exist yet; run %s first", s.goal.Spec.Name, a.commandLine("apply"))
@@ -67,16 +72,13 @@ func (a *app) withApplied(ctx context.Context, run func(*session, *world.World) 
 		if err := json.Unmarshal(w.Record.Value.Spec, applied); err != nil {
 			return fmt.Errorf("the spec in the record cannot be read: %w; use the Atoll that last applied (%s)", err, w.Record.Value.Atoll)
 		}
-		if s.goal.InfrastructureOnly = !w.Identity.Value.Born; reflect.DeepEqual(applied, s.goal.Spec) {
+		scoped := func(s *session, w *world.World) error {
+			s.goal.InfrastructureOnly = !w.Identity.Value.Born
 			return run(s, w)
 		}
-		return a.withSpec(applied, func(s *session) error {
-			s.goal.InfrastructureOnly = !w.Identity.Value.Born
-			w, err := s.observeOwn(ctx)
-			if err != nil {
-				return err
-			}
-			return run(s, w)
-		})
+		if reflect.DeepEqual(applied, s.goal.Spec) {
+			return scoped(s, w)
+		}
+		return a.withSpec(applied, observing(ctx, scoped))
 	})
 }

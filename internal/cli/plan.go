@@ -1,17 +1,19 @@
 package cli
 
 import (
+	"context"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/atoll-project/atoll/internal/plan"
+	"github.com/atoll-project/atoll/internal/world"
 )
 
-// scope holds the flags that plan and apply share.
+// scope says how far a plan reaches.
 type scope struct {
-	only choice
-	new  bool
+	only         choice
+	new, destroy bool
 }
 
 func (s *scope) register(cmd *cobra.Command) {
@@ -20,8 +22,15 @@ func (s *scope) register(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&s.new, "new", false, "make a new cluster although another of this name exists")
 }
 
-func (s *scope) narrow(goal *plan.Goal) {
-	goal.InfrastructureOnly, goal.New = s.only.value != "", s.new
+func (a *app) withScope(ctx context.Context, scope scope, run func(*session, *world.World) error) error {
+	return a.withSession(ctx, func(s *session) error {
+		s.goal.InfrastructureOnly, s.goal.New, s.goal.Destroy = scope.only.value != "", scope.new, scope.destroy
+		w, err := s.observe(ctx)
+		if err != nil {
+			return err
+		}
+		return run(s, w)
+	})
 }
 
 func (a *app) planCommand() *cobra.Command {
@@ -33,12 +42,7 @@ func (a *app) planCommand() *cobra.Command {
 		Example: "  atoll plan\n  atoll plan --exit-code -o json",
 		Args:    arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withSession(cmd.Context(), func(s *session) error {
-				scope.narrow(s.goal)
-				w, err := s.observe(cmd.Context())
-				if err != nil {
-					return err
-				}
+			return a.withScope(cmd.Context(), scope, func(s *session, w *world.World) error {
 				p, err := plan.Predict(s.goal, w, time.Now())
 				if err != nil {
 					return err

@@ -77,11 +77,7 @@ func (a *app) recoverCommand() *cobra.Command {
 }
 
 func (a *app) rebuild(ctx context.Context, c change, warning string, aim func(context.Context, *session, *world.World) error) error {
-	return a.withSession(ctx, func(s *session) error {
-		w, err := s.observeOwn(ctx)
-		if err != nil {
-			return err
-		}
+	return a.withCluster(ctx, func(s *session, w *world.World) error {
 		if err := aim(ctx, s, w); err != nil {
 			return err
 		}

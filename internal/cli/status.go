@@ -82,11 +82,7 @@ func (a *app) statusCommand() *cobra.Command {
 		Short: "Show the machines, etcd, certificates, the last backup, and what is held and why",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withSession(cmd.Context(), func(s *session) error {
-				w, err := s.observeOwn(cmd.Context())
-				if err != nil {
-					return err
-				}
+			return a.withCluster(cmd.Context(), func(s *session, w *world.World) error {
 				p, err := plan.Predict(s.goal, w, time.Now())
 				if err != nil {
 					return err

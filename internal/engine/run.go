@@ -21,8 +21,10 @@ type run struct {
 	w        *world.World
 	planner  *plan.Planner
 	observer Observer
-	// approved holds the titles of the destructive steps that the operator has seen.
-	approved map[string]bool
+	// approved holds the steps that the operator has seen.
+	approved map[approval]bool
+	// blind is set if the plan could not read the record, and so said that there may be more to do.
+	blind bool
 
 	// news brings the outcomes of steps and reads to the run's goroutine.
 	news           chan func()
@@ -43,17 +45,20 @@ type run struct {
 	attempted int64
 }
 
+type approval struct {
+	title       string
+	destructive bool
+}
+
 // Apply runs the planner's loop until the goal is met or only holds are left that
 // will not clear. w is what Observe returned, and approved what was predicted from it.
 func (e *Engine) Apply(ctx context.Context, goal *plan.Goal, w *world.World, approved plan.Plan, observer Observer) error {
 	r := &run{
-		Engine: e, goal: goal, w: w, planner: plan.NewPlanner(goal), observer: observer, approved: map[string]bool{},
+		Engine: e, goal: goal, w: w, planner: plan.NewPlanner(goal), observer: observer, approved: map[approval]bool{}, blind: w.Record.Is == world.Unknown,
 		news: make(chan func()), runs: map[string]int{}, watches: newWatches(), votes: map[string]Vote{}, refused: map[string]bool{},
 	}
 	for _, step := range approved.Steps {
-		if step.Destructive {
-			r.approved[step.Title()] = true
-		}
+		r.approved[approval{step.Title(), step.Destructive}] = true
 	}
 	unlock, err := r.lockFiles(ctx)
 	if err != nil {
@@ -171,9 +176,10 @@ func (r *run) start(ctx context.Context, steps []plan.Step) error {
 // admit fails a step that must not run.
 func (r *run) admit(h plan.Header) bool {
 	var err error
+	buys := h.Kind == plan.KindMachine && h.Action == plan.Create
 	switch r.runs[h.Key()]++; {
-	case h.Destructive && !r.approved[h.Title()]:
-		err = fmt.Errorf("it is destructive and was not in the plan that was approved (%s); run the command again to review it", h.Reason)
+	case (h.Destructive || (buys && !r.blind)) && !r.approved[approval{h.Title(), h.Destructive}]:
+		err = fmt.Errorf("it was not in the plan that was approved (%s); run apply to review it", h.Reason)
 	case r.runs[h.Key()] > plan.MaxRuns:
 		err = fmt.Errorf("it has run %d times and is needed again (%s); find what keeps undoing it", plan.MaxRuns, h.Reason)
 	default:

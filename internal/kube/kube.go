@@ -96,7 +96,7 @@ func (a *API) ready(ctx context.Context, via []world.Server) (*client, world.Ser
 	}
 	a.mu.Unlock()
 	if len(order) == 0 {
-		return nil, world.Server{}, errors.New("no control-plane machine is running")
+		return nil, world.Server{}, errors.New("no control-plane machine is up to be asked")
 	}
 	var failures []error
 	for _, server := range order {

@@ -149,7 +149,7 @@ func (p *process) checkDocument(s *server, next *document) {
 		if ahead := next.version.Minor - cp.doc.version.Minor; moves && (ahead > 1 || (ahead > 0 && !s.controlPlane())) {
 			p.violate("%s gets %s beside an API server of %s", s.name(), next.version, cp.doc.version)
 		}
-		if s.doc != nil && next.badFlag && !s.doc.badFlag && cp.doc.badFlag && s.trusted() && p.stages[cp.name()] != world.Joining && s.has("kube-apiserver") && p.servesAPI(s) && p.stages[s.name()] == world.InService && cp.data != nil && cp.member() != nil && !cp.member().Learner {
+		if next.badFlag && cp.doc.badFlag && p.servesAPI(s) && cp.member() != nil && !cp.member().Learner && !p.rebuilding {
 			p.violate("the bad flag spread from %s to %s", cp.name(), s.name())
 		}
 	}
