@@ -53,7 +53,7 @@ func (r *round) configure(m *machine) {
 			target.Version = version
 			r.sendDocument(m, target, h)
 		}
-	case (m.at(world.Joining) && !r.holdsUpQuorum(m)) || m.expired || !m.wantsTurn():
+	case r.newcomer(m) || m.expired || !m.wantsTurn():
 		// None of these can do harm: the machine does not serve, or nothing new restarts.
 		r.sendDocument(m, target, h)
 	default:

@@ -97,8 +97,9 @@ func (r *round) controlPlaneAtRest() bool {
 	})
 }
 
-// holdsUpQuorum reports whether a born cluster may depend on the machine's member.
-func (r *round) holdsUpQuorum(m *machine) bool {
+// newcomer reports whether nothing depends on a machine yet: it has never served, and etcd's quorum does not count it.
+func (r *round) newcomer(m *machine) bool {
 	member, listed := r.memberOf(m)
-	return r.w.Identity.Value.Born && !r.w.Record.Value.Rebuild.Unfinished && r.runsEtcd(m) && (m.Entry.Voter || (listed && !member.Learner))
+	counted := r.runsEtcd(m) && (m.Entry.Voter || (listed && !member.Learner))
+	return m.at(world.Joining) && (!counted || !r.w.Identity.Value.Born || r.w.Record.Value.Rebuild.Unfinished)
 }

@@ -34,7 +34,10 @@ func (r *round) maintain(m *machine) {
 	target := m.Machine
 	target.Version = r.nextVersion(m)
 	upgrade, reboot := target.Version != m.Version, m.wantsReboot()
-	h := Header{Name: m.Name, Intent: enter(m, world.Maintenance), Locks: m.locks()}
+	h := Header{Name: m.Name, Locks: m.locks()}
+	if !r.newcomer(m) {
+		h.Intent = enter(m, world.Maintenance)
+	}
 	if m.controlPlane() {
 		if h.Recheck = r.witnesses(m); (m.serving() && !r.mayDisrupt(m)) || !r.mayMend(m) {
 			return

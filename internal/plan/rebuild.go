@@ -101,8 +101,8 @@ func origin(rebuild world.Rebuild) string {
 func (r *round) rebuild() {
 	rebuild, machines := r.w.Record.Value.Rebuild, sorted(r.controlPlanes)
 	for _, m := range machines {
-		if m.gone() != "" || (m.phase == Planned && m.old != "") {
-			r.remove(m, cmp.Or(m.gone(), m.old))
+		if m.gone() != "" || m.at(world.Leaving) || (m.phase == Planned && m.old != "") {
+			r.remove(m, cmp.Or(m.gone(), m.old, "its removal has begun"))
 		}
 	}
 	seed := r.controlPlanes[rebuild.Survivor]

@@ -63,7 +63,7 @@ func (r *round) servers() {
 		case Unlisted:
 			r.deleteStray(m, m.Server, "it has no entry in the record, and its addresses have gone to another machine")
 		case Planned:
-			if m.old == "" {
+			if m.old == "" && !m.at(world.Leaving) {
 				r.createServer(m.Name, m.Entry, "an earlier run began to create it", nil)
 			}
 		case Stopped:

@@ -202,7 +202,7 @@ func (b backups) Create(ctx context.Context, via []world.Server, record *world.R
 	err = b.write(ctx, "take a backup", false, func() error {
 		db, err := b.reachEtcd(via)
 		if err == nil {
-			id, b.reality.backups = strconv.Itoa(len(b.reality.backups)), append(b.reality.backups, snapshot{db.clone(), record, kubernetes})
+			id, b.backups = strconv.Itoa(len(b.backups)), append(b.backups, snapshot{db.clone(), record, kubernetes})
 		}
 		return err
 	})

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strings"
@@ -26,8 +27,9 @@ func TestMain(m *testing.M) {
 			os.Exit(1)
 		}
 	}
-	// The histories make much garbage and keep almost nothing.
-	debug.SetGCPercent(2000)
+	// A history makes much garbage, keeps almost nothing, and does one thing at a time.
+	runtime.GOMAXPROCS(1)
+	debug.SetGCPercent(500)
 	os.Exit(m.Run())
 }
 

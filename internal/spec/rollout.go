@@ -23,7 +23,7 @@ const ForceDrain DrainOutcome = "force"
 func DefaultRollout() Rollout {
 	var r Rollout
 	for _, f := range fieldsOf(reflect.TypeFor[Rollout]()) {
-		setScalar(reflect.ValueOf(&r).Elem().Field(f.index), f, f.preset)
+		_ = setScalar(reflect.ValueOf(&r).Elem().Field(f.index), f, f.preset) // The defaults are valid.
 	}
 	return r
 }
