@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/atoll-project/atoll/e2e/harness"
+	"github.com/atoll-project/atoll/internal/artifact"
 	"github.com/atoll-project/atoll/internal/providertest/isolate"
 )
 
@@ -237,6 +239,14 @@ func marks(t *testing.T, c *harness.Cluster) {
 func addWorker(t *testing.T, c *harness.Cluster) {
 	before := footprint(t, c, control, worker1, worker2)
 	c.Edit("count: 2", "count: 3")
+	// As on another operator's host, the loaded image must come from the cluster itself.
+	archive, err := os.ReadFile(harness.Repo("bin/workload.tar"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if cached, _ := artifact.Open(cacheDir(), "").Blob(fmt.Sprintf("%x", sha256.Sum256(archive))); os.Remove(cached.Path) != nil {
+		t.Fatal("the image is not in the cache")
+	}
 	// A second checkout shares no lock file with the first.
 	checkout := c.In(t)
 	checkout.Dir = t.TempDir()

@@ -59,7 +59,7 @@ func TestUpgradeAndReplacementUnderLoad(t *testing.T) {
 	c.Refused("downgrade", "apply", "--yes")
 }
 
-func TestTwoHopsOnDebian13(t *testing.T) {
+func TestTwoHopsRebootAndForgetOnDebian13(t *testing.T) {
 	c := harness.New(t, strings.Replace(specOn("1.32.3"), "count: 2", "count: 1\n    image: debian-13", 1))
 	c.Apply()
 	c.Login()
@@ -85,6 +85,12 @@ func TestTwoHopsOnDebian13(t *testing.T) {
 			t.Errorf("%s did not reboot", name)
 		}
 		wantReady(t, c, 2)
+	}
+
+	cutOff(c, worker1)
+	c.Atoll("machine", "forget", worker1, "--yes")
+	if wantReady(t, c, 2); !slices.Equal(c.Names("worker"), []string{worker2}) {
+		t.Errorf("%s was not replaced", worker1)
 	}
 }
 

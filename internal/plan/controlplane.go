@@ -16,18 +16,25 @@ func (s ApplyAddon) Predict(*world.World) []world.Fact {
 	return []world.Fact{world.AddonApplied{Name: s.Addon.Name}}
 }
 
-// controlPlane waits for the API, notes the cluster's birth, and then keeps its add-ons and health.
+// birth reports whether the API has answered for the first time. Noting that comes before all else,
+// so no Node takes pods, and no data is made, until it is on record.
+func (r *round) birth() bool {
+	identity := r.w.Identity.Value
+	if identity.Born || r.w.API.Is != world.Present || r.goal.InfrastructureOnly {
+		return false
+	}
+	identity.Born = true
+	r.updateIdentity("once etcd serves, no later run may found another", []Change{{Path: "born", From: "false", To: "true"}}, identity)
+	return true
+}
+
+// controlPlane waits for the API, and then keeps its add-ons and health.
 func (r *round) controlPlane() {
 	if r.w.Record.Value.Rebuild.Unfinished {
 		return
 	}
 	if r.w.API.Is != world.Present {
 		r.awaitAPI()
-		return
-	}
-	if identity := r.w.Identity.Value; !identity.Born {
-		identity.Born = true
-		r.updateIdentity("once etcd serves, no later run may found another", []Change{{Path: "born", From: "false", To: "true"}}, identity)
 		return
 	}
 	r.addons()

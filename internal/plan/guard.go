@@ -81,6 +81,12 @@ func (r *round) mayMend(m *machine) bool {
 	if r.inMaintenance > 0 && !m.at(world.Maintenance) {
 		return false
 	}
+	for _, other := range r.controlPlanes {
+		// A new voter that has the settings and does not run with them is as much of a warning.
+		if other != m && m.at(world.InService) && other.at(world.Joining) && other.current && other.Entry.Voter && !other.running() {
+			return false
+		}
+	}
 	member, listed := r.memberOf(m)
 	voters, healthy := r.w.Etcd.Value.Others(member)
 	// With fewer than three members every restart is a short outage.

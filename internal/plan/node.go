@@ -55,8 +55,7 @@ func (s RestartKubelet) Predict(w *world.World) []world.Fact {
 
 // node takes a machine whose units are up the rest of the way into service.
 func (r *round) node(m *machine, phase Phase) {
-	// No pod can run before the birth is on record, since only a marked Node takes any.
-	if r.w.API.Is != world.Present || !r.w.Identity.Value.Born || r.w.Record.Value.Rebuild.Unfinished {
+	if r.w.API.Is != world.Present || r.w.Record.Value.Rebuild.Unfinished {
 		return
 	}
 	switch phase {

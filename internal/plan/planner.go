@@ -85,7 +85,7 @@ func (r *round) decide() {
 		r.startStopped()
 		return
 	}
-	if !r.record() || !r.request() || r.startOver() {
+	if !r.record() || !r.request() || r.startOver() || r.birth() {
 		return
 	}
 	r.networks()

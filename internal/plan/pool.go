@@ -92,7 +92,11 @@ func (r *round) victims(p pool, old bool, count int) []*machine {
 	names := slices.Sorted(maps.Keys(zones))
 	var chosen []*machine
 	taken, passed := map[string]int{}, map[string]int{}
-	for _, m := range slices.Backward(sorted(r.unsettled)) {
+	ailing := sorted(r.unsettled)
+	slices.Reverse(ailing)
+	// One that has no server yet is the cheapest to do without.
+	slices.SortStableFunc(ailing, func(a, b *machine) int { return cmp.Compare(min(len(a.Server.ID), 1), min(len(b.Server.ID), 1)) })
+	for _, m := range ailing {
 		if _, member := slices.BinarySearchFunc(zones[m.Entry.Zone], m, byAge); member && !m.serving() && len(chosen) < count {
 			chosen = append(chosen, m)
 			taken[m.Entry.Zone]++

@@ -10,8 +10,11 @@ import (
 	"time"
 
 	"github.com/atoll-project/atoll/internal/render"
+	"github.com/atoll-project/atoll/internal/wait"
 	"github.com/atoll-project/atoll/internal/world"
 )
+
+var errNoAPI = errors.New("no API server is ready")
 
 type api struct{ *process }
 
@@ -21,7 +24,7 @@ func (p *process) reachAPI(via []world.Server) (*database, error) {
 			return s.data.db, nil
 		}
 	}
-	return nil, errors.New("no API server is ready")
+	return nil, errNoAPI
 }
 
 func (n node) seen() world.Node {
@@ -52,12 +55,19 @@ func (a api) Read(ctx context.Context, via []world.Server, addons []render.Addon
 }
 
 func (a api) change(ctx context.Context, call string, via []world.Server, effect func(*database) error) error {
-	return a.write(ctx, call, false, func() error {
-		db, err := a.reachAPI(via)
-		if err != nil {
+	// Like the real client, it sits out an API server that is restarting.
+	return wait.For(ctx, "the API", time.Minute, func(ctx context.Context) error {
+		err := a.write(ctx, call, false, func() error {
+			db, err := a.reachAPI(via)
+			if err != nil {
+				return err
+			}
+			return effect(db)
+		})
+		if err == nil || errors.Is(err, errNoAPI) {
 			return err
 		}
-		return effect(db)
+		return wait.Final(err)
 	})
 }
 
