@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"testing"
 )
 
 // Result is how a command ended.
@@ -43,7 +44,7 @@ func (c *Cluster) run(program string, args []string) Result {
 	var stdout, stderr bytes.Buffer
 	cmd := c.command(program, args)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	if program == "atoll" && slices.Contains(args, "--yes") {
+	if _, isTest := c.t.(*testing.T); isTest && program == "atoll" && slices.Contains(args, "--yes") {
 		defer func() { c.t.Logf("atoll %s\n%s", strings.Join(args, " "), stderr.String()) }()
 	}
 	if err := cmd.Run(); cmd.ProcessState == nil {
