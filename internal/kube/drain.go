@@ -63,16 +63,21 @@ func (a *API) Uncordon(ctx context.Context, via []world.Server, name string) (wo
 // Drain cordons a Node and evicts all its pods but those of DaemonSets. When the
 // time is up it names what is left, or with force counts the Node as drained.
 func (a *API) Drain(ctx context.Context, via []world.Server, name string, timeout time.Duration, force bool, progress func(string)) (world.Node, error) {
-	if _, err := a.cordon(ctx, via, name, world.Cordoned); err != nil {
+	node, err := a.cordon(ctx, via, name, world.Cordoned)
+	if err != nil {
 		return world.Node{}, err
 	}
 	// An API that restarts in mid-drain only means another attempt.
-	err := wait.For(ctx, "its pods to go", timeout, func(ctx context.Context) error {
+	err = wait.For(ctx, "its pods to go", timeout, func(ctx context.Context) error {
 		c, _, err := a.ready(ctx, via)
 		if err != nil {
 			return err
 		}
 		helper := c.drainer(ctx)
+		if node.Silent {
+			// Its kubelet may never confirm that a pod has stopped.
+			helper.SkipWaitForDeleteTimeoutSeconds = 60
+		}
 		pods, errs := helper.GetPodsForDeletion(name)
 		if len(errs) > 0 {
 			return errors.Join(errs...)

@@ -145,7 +145,7 @@ func (g *group) count(m *machine, by int) {
 		g.joining += by
 	case m.at(world.Maintenance):
 		g.maintenance += by
-	case m.serving():
+	case m.available():
 		g.serving += by
 	}
 	if m.old == "" && m.at(world.InService) && m.Version != (spec.Version{}) {

@@ -67,7 +67,7 @@ func (r *round) sendDocument(m *machine, target render.Machine, h Header) {
 		r.stuck(KindAgent, m.Name, "there is no agent for %[1]s beside atoll; build one there with: GOOS=linux GOARCH=%[1]s go build -o atoll-agent-linux-%[1]s ./cmd/atoll-agent", arch)
 		return
 	}
-	step := Configure{Cluster: r.cluster, Machine: target, Renew: m.renew, manifest: r.manifestOf(target)}
+	step := Configure{Cluster: r.cluster, Machine: target, Renew: renews(m, target), manifest: r.manifestOf(target)}
 	h.Action, h.Kind, h.Limit, h.Variant = Create, KindSoftware, transferLimit, target.Version.String()
 	if !m.configured() {
 		h.Reason = fmt.Sprintf("the machine needs Kubernetes %s as %s", target.Version, m.Entry.Role)
@@ -76,6 +76,9 @@ func (r *round) sendDocument(m *machine, target render.Machine, h Header) {
 		h.Action = Update
 		reason, h.Disruption, h.Changes = whyReconfigure(m, target, step.manifest)
 		h.Reason = cmp.Or(h.Reason, reason)
+	}
+	if h.Disruption == Restart {
+		h.Intent = append(slices.Clip(h.Intent), world.UnitsRestarted{Machine: m.Name})
 	}
 	step.header = describe(h)
 	r.run(step)
@@ -90,7 +93,7 @@ func whyReconfigure(m *machine, target render.Machine, manifest map[string]strin
 		return "it moves to Kubernetes " + target.Version.String() + ", which restarts " + units, Restart,
 			[]Change{{Path: "kubernetes.version", From: m.Version.String(), To: target.Version.String()}}
 	}
-	if m.renew {
+	if renews(m, target) {
 		soonest := slices.MinFunc(report.Certificates, func(a, b world.Certificate) int { return a.NotAfter.Compare(b.NotAfter) })
 		return "its certificates are renewed, which restarts the units that use them", Restart,
 			append(changes, Change{Path: "certificates", From: "valid until " + soonest.NotAfter.UTC().Format(time.RFC3339), To: "new"})
@@ -108,4 +111,9 @@ func whyReconfigure(m *machine, target render.Machine, manifest map[string]strin
 		return "it has lost " + strings.Join(report.Lost, ", "), Restart, nil
 	}
 	return "it has drifted: " + strings.Join(report.Drift, "; "), Restart, nil
+}
+
+// renews spares a machine that is leaving the restart, as long as its certificates last.
+func renews(m *machine, target render.Machine) bool {
+	return m.expired || (m.renew && target.Entry.Stage != world.Leaving)
 }

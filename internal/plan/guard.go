@@ -55,6 +55,8 @@ func (r *round) mayDisrupt(m *machine) bool {
 		case other == m || (other.at(world.Joining) && (!listed || member.Learner)):
 		case r.locked(other.locks()[0]) || !listed:
 			return false
+		case m.at(world.Leaving) && other.serving():
+			// A removal that has begun is finished first, or it and a change in place would wait for each other.
 		case other.old == "" && (!other.serving() || !other.at(world.InService)):
 			return false
 		}

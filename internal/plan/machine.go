@@ -18,10 +18,11 @@ type machine struct {
 	phase  Phase
 	listed bool
 	// strays are further servers under the machine's name.
-	strays  []world.Server
-	agent   world.Seen[world.Report]
-	node    world.Seen[world.Node]
-	started bool
+	strays []world.Server
+	agent  world.Seen[world.Report]
+	node   world.Seen[world.Node]
+	// started and restarted say what this run has done to it.
+	started, restarted bool
 	// manifest is that of the document that the machine should have at its present version.
 	manifest map[string]string
 	// current is set if it has that document, and restarts if getting it restarts a unit.
@@ -55,6 +56,14 @@ func (m *machine) serving() bool {
 	return m.running() && m.node.Is == world.Present && node.Ready && node.Marks.PodCIDR != "" &&
 		node.BootID == report.BootID && node.Version == report.Kubernetes
 }
+
+// available reports whether the machine serves and takes pods.
+func (m *machine) available() bool {
+	return m.serving() && !m.at(world.Maintenance) && m.node.Value.Cordon == world.Uncordoned
+}
+
+// settling reports whether the machine is still coming up from what this run did to it.
+func (m *machine) settling() bool { return (m.started || m.restarted) && !m.serving() }
 
 // moved reports whether the cloud has changed the addresses that the roster has.
 func (m *machine) moved() bool {
@@ -91,7 +100,7 @@ func (m *machine) silent() bool {
 // derive returns nil for a name with no entry, no server and no Node of Atoll's.
 func (p *Planner) derive(w *world.World, name string) *machine {
 	seen := w.Machines[name]
-	m := &machine{agent: seen.Agent, node: seen.Node, started: seen.Started}
+	m := &machine{agent: seen.Agent, node: seen.Node, started: seen.Started, restarted: seen.Restarted}
 	m.Name, m.Host = name, seen.Agent.Value.Host
 	_, m.serial = world.SplitName(name)
 	m.Entry, m.listed = w.Entry(name)

@@ -39,7 +39,7 @@ func (r *round) maintain(m *machine) {
 		h.Intent = enter(m, world.Maintenance)
 	}
 	if m.controlPlane() {
-		if h.Recheck = r.witnesses(m); (m.serving() && !r.mayDisrupt(m)) || !r.mayMend(m) {
+		if h.Recheck = r.witnesses(m); (m.restarted && !m.serving()) || (m.serving() && !r.mayDisrupt(m)) || !r.mayMend(m) {
 			return
 		}
 	}
@@ -62,7 +62,7 @@ func (r *round) maintain(m *machine) {
 // mend lets an ailing machine go ahead of its turn, since the change may be its cure.
 func (r *round) mend(m *machine) {
 	ailing := !m.running() || m.drifted() || (m.node.Is == world.Present && !m.node.Value.Ready)
-	if ailing && r.mayMend(m) && !r.mending {
+	if ailing && !m.restarted && r.mayMend(m) && !r.mending {
 		r.mending = true
 		r.maintain(m)
 	}

@@ -71,7 +71,7 @@ func (r *round) whyDoomed(m *machine) string {
 		return silence
 	case !listed && (m.Entry.Voter || r.runsEtcd(m)):
 		return "its member is gone from etcd"
-	case listed && unhealthy && !m.started && !r.w.Busy(m.locks()[0]):
+	case listed && unhealthy && !m.settling() && !r.w.Busy(m.locks()[0]):
 		return m.old
 	}
 	return ""
@@ -91,7 +91,7 @@ func (r *round) resizeControlPlane(machines []*machine) {
 		if len(candidates) == 0 {
 			return
 		}
-		m := cmp.Or(first(candidates, func(m *machine) bool { return !m.serving() }), candidates[0])
+		m := cmp.Or(first(candidates, func(m *machine) bool { return !m.available() }), candidates[0])
 		if member, _ := r.memberOf(m); r.mayRemoveMember(member, m) {
 			r.remove(m, r.whyLeaving(m))
 		}

@@ -97,7 +97,7 @@ func (r *round) victims(p pool, old bool, count int) []*machine {
 	// One that has no server yet is the cheapest to do without.
 	slices.SortStableFunc(ailing, func(a, b *machine) int { return cmp.Compare(min(len(a.Server.ID), 1), min(len(b.Server.ID), 1)) })
 	for _, m := range ailing {
-		if _, member := slices.BinarySearchFunc(zones[m.Entry.Zone], m, byAge); member && !m.serving() && len(chosen) < count {
+		if _, member := slices.BinarySearchFunc(zones[m.Entry.Zone], m, byAge); member && !m.available() && len(chosen) < count {
 			chosen = append(chosen, m)
 			taken[m.Entry.Zone]++
 		}

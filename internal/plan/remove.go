@@ -105,7 +105,7 @@ func (r *round) drained(m *machine, h Header) bool {
 		return true
 	case m.node.Is == world.Unknown || r.w.API.Is != world.Present:
 		return false
-	case node.Silent || node.Cordon == world.Drained || len(r.machines) == 1:
+	case (node.Silent && !m.running() && !m.settling()) || node.Cordon == world.Drained || r.alone():
 		// No kubelet is there to stop the pods, or they have nowhere to go.
 		return true
 	}
@@ -114,6 +114,15 @@ func (r *round) drained(m *machine, h Header) bool {
 	h.Reason, h.Limit = "it is drained, since "+h.Reason, rollout.DrainTimeout.Duration+time.Minute
 	r.run(DrainNode{header: describe(h), Timeout: rollout.DrainTimeout.Duration, Force: rollout.OnDrainTimeout == spec.ForceDrain})
 	return false
+}
+
+// alone reports whether the cluster is one machine, and is to stay so.
+func (r *round) alone() bool {
+	wanted := 0
+	for _, pool := range r.goal.Spec.Pools {
+		wanted += pool.Count
+	}
+	return wanted == 1 && len(r.machines) == 1
 }
 
 func (r *round) deleteNode(m *machine) {

@@ -46,7 +46,7 @@ func (r *round) resize(p pool, turn, mayRemove bool) {
 	lacking := p.Count - p.nFresh - r.retire(p)
 	r.grow(p, min(lacking, p.Count+surge-p.members()-p.going))
 	for _, m := range r.victims(p, false, p.nFresh-p.Count) {
-		if m.at(world.Joining) || (mayRemove && (!m.serving() || p.nOld == 0)) {
+		if m.at(world.Joining) || (mayRemove && (!m.available() || p.nOld == 0)) {
 			r.remove(m, p.whySurplus())
 		}
 	}
@@ -57,7 +57,7 @@ func (r *round) resize(p pool, turn, mayRemove bool) {
 	floor := p.Count - unavailable
 	excess, spare := p.members()-p.joining-floor, p.serving-floor
 	for _, m := range r.victims(p, true, excess) {
-		if m.serving() {
+		if m.available() {
 			if spare--; spare < 0 {
 				return
 			}

@@ -28,8 +28,10 @@ type operator struct {
 	*reality
 	late sync.WaitGroup
 	// well is set while nothing has gone wrong since an apply succeeded. A plan made then must come true.
-	well  bool
-	tally *tally
+	well bool
+	// applied is the spec of the last command.
+	applied *spec.Cluster
+	tally   *tally
 }
 
 // aim sets what a command wants, once the cluster has been read.
@@ -60,6 +62,8 @@ func (o *operator) run(name string, f faults, goal plan.Goal, aim aim) error {
 		o.violate("%s did not end", name)
 	}
 	o.tally.add(p.done.Steps)
+	// Which machines an edit removes depends on their Nodes, and no plan can see those inside a backup.
+	calm = calm && (goal.Rebuild.Backup == "" || o.applied == o.spec)
 	if calm && !goal.InfrastructureOnly && !errors.Is(err, errDeclined) {
 		o.tally.compared++
 		if goal.Rebuild.Backup != "" {
@@ -74,6 +78,7 @@ func (o *operator) run(name string, f faults, goal plan.Goal, aim aim) error {
 		}
 	}
 	if !errors.Is(err, errDeclined) && name != "backup" {
+		o.applied = o.spec
 		o.well = err == nil && f == faults{} && !goal.InfrastructureOnly
 		o.rebuilding = o.rebuilding && (err != nil || goal.InfrastructureOnly)
 	}

@@ -70,6 +70,11 @@ func (f AgentSeen) fold(w *World) {
 	}
 }
 
+// UnitsRestarted says that this run restarts units on a machine.
+type UnitsRestarted struct{ Machine string }
+
+func (f UnitsRestarted) fold(w *World) { w.change(f.Machine).Restarted = true }
+
 // RosterHeld says that a machine now has a revision of the roster.
 type RosterHeld struct {
 	Machine  string

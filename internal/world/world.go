@@ -65,6 +65,8 @@ type Machine struct {
 	Node    Seen[Node]
 	// Started is set once this run has booted the machine, whose silence then proves nothing.
 	Started bool
+	// Restarted is set once this run has restarted some of its units, which then get time to come up.
+	Restarted bool
 }
 
 // New returns a world in which everything is unknown.
