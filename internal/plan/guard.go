@@ -80,8 +80,11 @@ func (r *round) mayRemoveMember(member world.EtcdMember, m *machine) bool {
 // mayMend is for a machine that is already ailing, where waiting for health would
 // wait for ever. It asks only that a bad change cannot spread, and that etcd keeps its quorum.
 func (r *round) mayMend(m *machine) bool {
-	if r.inMaintenance > 0 && !m.at(world.Maintenance) {
-		return false
+	for _, other := range r.unsettled {
+		// A machine in maintenance that runs again has shown that the change is not to blame.
+		if !m.at(world.Maintenance) && other.at(world.Maintenance) && other.gone() == "" && !other.silent() && (!other.running() || r.locked(other.locks()[0])) {
+			return false
+		}
 	}
 	for _, other := range r.controlPlanes {
 		// A new voter that has the settings and does not run with them is as much of a warning.
