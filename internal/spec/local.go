@@ -14,7 +14,7 @@ type Local struct {
 }
 
 const (
-	localSiteCapacity = 250
+	localSiteCapacity = 230
 	localSmallestDisk = 4
 	localDefaultZone  = "a"
 )
