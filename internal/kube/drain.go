@@ -67,6 +67,9 @@ func (a *API) Drain(ctx context.Context, via []world.Server, name string, timeou
 	if err != nil {
 		return world.Node{}, err
 	}
+	if err := a.awaitControllers(ctx, via); err != nil && !force {
+		return world.Node{}, err
+	}
 	// An API that restarts in mid-drain only means another attempt.
 	err = wait.For(ctx, "its pods to go", timeout, func(ctx context.Context) error {
 		c, _, err := a.ready(ctx, via)
@@ -92,6 +95,35 @@ func (a *API) Drain(ctx context.Context, via []world.Server, name string, timeou
 		progress("the drain has run out of time; going on, as onDrainTimeout says")
 	}
 	return a.cordon(ctx, via, name, world.Drained)
+}
+
+// awaitControllers waits for a controller manager that is at work. One that restarts
+// keeps its lease until that runs out, and meanwhile an evicted pod stays in its Services.
+func (a *API) awaitControllers(ctx context.Context, via []world.Server) error {
+	// warmUp is how long a new leader takes to start its controllers.
+	const warmUp = 4 * time.Second
+	var first *metav1.MicroTime
+	return wait.For(ctx, "a controller manager to lead", 2*time.Minute, func(ctx context.Context) error {
+		c, _, err := a.ready(ctx, via)
+		if err != nil {
+			return err
+		}
+		lease, err := c.typed.CoordinationV1().Leases(metav1.NamespaceSystem).Get(ctx, "kube-controller-manager", metav1.GetOptions{})
+		if apierrors.IsNotFound(err) {
+			return nil // Leader election has been turned off.
+		}
+		if err != nil {
+			return err
+		}
+		renewed, acquired := lease.Spec.RenewTime, lease.Spec.AcquireTime
+		if first == nil {
+			first = renewed
+		}
+		if renewed == nil || acquired == nil || renewed.Equal(first) || renewed.Sub(acquired.Time) < warmUp {
+			return errors.New("its lease is not being renewed; see atoll machine logs NAME --unit kube-controller-manager")
+		}
+		return nil
+	})
 }
 
 func (c *client) drainer(ctx context.Context) *drain.Helper {
