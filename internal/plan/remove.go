@@ -111,7 +111,7 @@ func (r *round) drained(m *machine, h Header) bool {
 	}
 	rollout := r.pool(m.group()).Rollout
 	h.Action, h.Kind, h.Disruption, h.Variant = Update, KindNode, Drain, fmt.Sprint("drain at ", m.Version, m.Entry.RebootFrom)
-	h.Reason, h.Limit = "it is drained, since "+h.Reason, rollout.DrainTimeout.Duration+time.Minute
+	h.Reason, h.Limit = "it is drained, since "+h.Reason, rollout.DrainTimeout.Duration+startPatience
 	r.run(DrainNode{header: describe(h), Timeout: rollout.DrainTimeout.Duration, Force: rollout.OnDrainTimeout == spec.ForceDrain})
 	return false
 }
