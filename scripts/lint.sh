@@ -12,4 +12,7 @@ if [ ! -x "$dir/bin/golangci-lint" ]; then
 		GOBIN=$dir/bin go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version"
 	fi
 fi
+# Cached findings hold absolute paths, so those of another checkout would be reported here.
+GOLANGCI_LINT_CACHE=$dir/findings/$(pwd -P | cksum | cut -d' ' -f1)
+export GOLANGCI_LINT_CACHE
 exec "$dir/bin/golangci-lint" run "$@"
