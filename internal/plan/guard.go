@@ -77,18 +77,24 @@ func (r *round) mayRemoveMember(member world.EtcdMember, m *machine) bool {
 		first(sorted(r.controlPlanes), func(other *machine) bool { return other != m && other.serving() }) != nil
 }
 
+// onTrial reports whether a machine has been given a change, or is about to be, and has yet to run with it.
+func (r *round) onTrial(m *machine) bool {
+	switch {
+	case m.gone() != "" || m.silent():
+		return false
+	case m.at(world.Maintenance):
+		return !m.running() || r.locked(m.locks()[0])
+	}
+	newVoter := m.at(world.Joining) && m.current && m.Entry.Voter
+	return m.controlPlane() && (m.expired || ((newVoter || m.restarted) && !m.running()))
+}
+
 // mayMend is for a machine that is already ailing, where waiting for health would
 // wait for ever. It asks only that a bad change cannot spread, and that etcd keeps its quorum.
 func (r *round) mayMend(m *machine) bool {
 	for _, other := range r.unsettled {
-		// A machine in maintenance that runs again has shown that the change is not to blame.
-		if !m.at(world.Maintenance) && other.at(world.Maintenance) && other.gone() == "" && !other.silent() && (!other.running() || r.locked(other.locks()[0])) {
-			return false
-		}
-	}
-	for _, other := range r.controlPlanes {
-		// A new voter that has the settings and does not run with them is as much of a warning.
-		if other != m && m.at(world.InService) && other.at(world.Joining) && other.current && other.Entry.Voter && !other.running() {
+		waitsFor := m.at(world.InService) || (m.at(world.Joining) && other.at(world.Maintenance))
+		if other != m && waitsFor && r.onTrial(other) {
 			return false
 		}
 	}

@@ -60,6 +60,9 @@ func forgetHint(m *machine) string {
 }
 
 func (r *round) awaitAgent(m *machine) {
+	if m.gone() != "" {
+		return
+	}
 	hold := Hold{
 		Kind: KindMachine, Name: m.Name, Patience: readPatience, Watch: r.witnesses(m), Routine: m.agent.Is == world.Pending,
 		Reason: m.agent.Why() + "; " + forgetHint(m),

@@ -117,6 +117,9 @@ func (c cloud) StartServer(ctx context.Context, _ world.Owner, id string) (world
 }
 
 func (c cloud) DeleteServer(ctx context.Context, _ world.Owner, id string) error {
+	if err := c.locked(func() error { c.checkWanted(c.find(id)); return nil }); err != nil {
+		return err
+	}
 	return c.write(ctx, "delete server "+id, true, func() error {
 		if s := c.find(id); s != nil {
 			c.checkDeletion(s)

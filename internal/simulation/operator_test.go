@@ -113,6 +113,7 @@ func (p *process) main(ctx context.Context, aim aim) (plan.Plan, error) {
 	for _, name := range w.Names() {
 		entry, _ := w.Entry(name)
 		p.stages[name] = entry.Stage
+		p.condemned[name] = p.asked[name] && (entry.Fate != "" || (p.goal.Request.Machine == name && p.goal.Request.Fate != ""))
 	}
 	p.rebuilding = p.rebuilding || (p.goal.Rebuild.Token != "" && !predicted.Refused())
 	p.Unlock()
@@ -151,11 +152,11 @@ func (o *operator) request(verb, name string, n int, f faults) error {
 		defer o.Unlock()
 		switch goal.Request.Machine = name; {
 		case verb == "replace":
-			goal.Request.Fate, o.condemned[name] = world.ToReplace, true
+			goal.Request.Fate, o.asked[name] = world.ToReplace, true
 		case verb == "reboot" && agent.Is == world.Present:
 			goal.Request.RebootFrom = agent.Value.BootID
 		case verb == "forget" && agent.Is != world.Present:
-			goal.Request.Fate, o.condemned[name], o.condemned["forget "+name] = world.ToForget, true, true
+			goal.Request.Fate, o.asked[name], o.asked["forget "+name] = world.ToForget, true, true
 		default:
 			return errDeclined
 		}

@@ -81,9 +81,18 @@ func (p *process) checkDeletion(s *server) {
 		return
 	}
 	n, hasNode := db.nodes[s.name()]
-	if hasNode && n.Cordon != world.Drained && n.Marks.PodCIDR != "" && time.Since(n.heard) < nodeGrace && !p.condemned["forget "+s.name()] && len(p.own()) > 1 {
+	if hasNode && n.Cordon != world.Drained && n.Marks.PodCIDR != "" && time.Since(n.heard) < nodeGrace && !p.asked["forget "+s.name()] && len(p.own()) > 1 {
 		p.violate("%s was deleted with its pods on it", s.name())
 	}
+}
+
+// checkWanted judges a deletion when it is asked for, since it may land after the world has moved on.
+func (p *process) checkWanted(s *server) {
+	db := p.live()
+	if s == nil || db == nil || p.excused() || !s.alive() || s.doc == nil {
+		return
+	}
+	n, hasNode := db.nodes[s.name()]
 	_, pool, _ := p.poolOf(s)
 	if hasNode && time.Since(n.heard) < nodeGrace && p.wanted(s) && p.poolMates(s, p.wanted) < pool.Count && !p.begunEarlier(s) && !p.struck {
 		p.violate("%s was deleted although it is well and wanted", s.name())

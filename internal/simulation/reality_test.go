@@ -44,8 +44,9 @@ type reality struct {
 	fullApply bool
 	// rebuilding is set from a restore or recovery until the next apply that succeeds.
 	rebuilding bool
-	// condemned holds the machines that an operator has asked to lose.
-	condemned map[string]bool
+	// asked holds the machines that an operator has asked to lose, and condemned
+	// those of them that the last command knew of: a request can die with its process.
+	asked, condemned map[string]bool
 	// lastBlow is when the history last killed something, which Atoll cannot know at once.
 	lastBlow time.Time
 	// budgetBlocks and outOfStock are troubles that last until the history ends them.

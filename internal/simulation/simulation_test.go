@@ -101,7 +101,7 @@ type reporter interface {
 }
 
 func play(t reporter, h history, first *spec.Cluster, counts *tally) (crashes int) {
-	o := &operator{reality: &reality{seed: h.Seed, spec: first, condemned: map[string]bool{}}, well: true, tally: counts}
+	o := &operator{reality: &reality{seed: h.Seed, spec: first, asked: map[string]bool{}, condemned: map[string]bool{}}, well: true, tally: counts}
 	defer o.late.Wait()
 	check := func() {
 		o.Lock()
@@ -174,8 +174,6 @@ func (o *operator) checkConverged() {
 	for _, s := range own {
 		name, pool, _ := o.poolOf(s)
 		n := db.nodes[s.name()].seen()
-		// A replacement that was asked for just before a crash or a restore may never have reached the record.
-		delete(o.condemned, s.name())
 		if !o.wanted(s) || !s.runs("kubelet") || !s.trusted() || s.doc.version != o.spec.Kubernetes.Version || (s.controlPlane() && !o.servesAPI(s)) ||
 			!n.Ready || n.Cordon != world.Uncordoned || n.Marks.Labels["atoll/pool"] != name || n.Marks.Labels["n"] != pool.Labels["n"] || len(s.roster.Peers) != wanted {
 			o.violate("%s is not as specified: %+v with the Node %+v", s.name(), s.Server, n)
