@@ -25,11 +25,10 @@ func (a *Agent) resetEtcd(ctx context.Context) error {
 	if err := json.NewDecoder(a.in).Decode(&reset); err != nil {
 		return fmt.Errorf("read the request: %w; run apply again", err)
 	}
-	done, err := a.takeTurn(ctx, passLimit)
-	if err != nil {
-		return err
-	}
-	defer done()
+	return a.inTurn(ctx, func(ctx context.Context, _ *state) error { return a.replaceEtcdData(ctx, reset) })
+}
+
+func (a *Agent) replaceEtcdData(ctx context.Context, reset nodedoc.EtcdReset) error {
 	if exists(a.path(unitPath(nodedoc.EtcdUnit))) {
 		return errors.New("etcd is still set up on this machine, so its data stays as it is; run apply again")
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/atoll-project/atoll/internal/engine"
 	"github.com/atoll-project/atoll/internal/plan"
 	"github.com/atoll-project/atoll/internal/release"
+	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -72,7 +73,7 @@ func (a *app) applied(s *session, w *world.World) func() string {
 	hadIdentity, wasBorn := w.Identity.Is == world.Present, w.Identity.Value.Born
 	before := engine.ControlPlanes(w)
 	return func() string {
-		text := fmt.Sprintf("Cluster %s is healthy, with %s.", s.goal.Spec.Name, plural(len(w.Names()), "machine"))
+		text := fmt.Sprintf("Cluster %s is healthy, with %s.", s.goal.Spec.Name, spec.Counted(len(w.Names()), "machine"))
 		if s.goal.InfrastructureOnly {
 			text = fmt.Sprintf("The cloud resources of cluster %s are in place.", s.goal.Spec.Name)
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/atoll-project/atoll/internal/artifact"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/release"
+	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -44,7 +45,7 @@ func (a *app) fetchCommand() *cobra.Command {
 					files, size = append(files, fetchedFile{wanted, file.Path, file.SHA256, file.Size}), size+file.Size
 				}
 				return report(a, files, func() {
-					fmt.Fprintf(a.out, "%s has all that Kubernetes %s needs: %s, %d MiB.\n", s.cache, s.goal.Spec.Kubernetes.Version, plural(len(files), "file"), size>>20)
+					fmt.Fprintf(a.out, "%s has all that Kubernetes %s needs: %s, %d MiB.\n", s.cache, s.goal.Spec.Kubernetes.Version, spec.Counted(len(files), "file"), size>>20)
 				})
 			})
 		},

@@ -12,6 +12,7 @@ import (
 	"github.com/atoll-project/atoll/internal/engine"
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/plan"
+	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -171,7 +172,7 @@ func (a *app) printStatus(st status) {
 	}
 	rows = append(rows, []string{"Last backup", last})
 	if st.Pending > 0 {
-		rows = append(rows, []string{"Pending", plural(st.Pending, "step") + "; see " + a.commandLine("plan")})
+		rows = append(rows, []string{"Pending", spec.Counted(st.Pending, "step") + "; see " + a.commandLine("plan")})
 	}
 	fmt.Fprintln(a.out)
 	printTable(a.out, rows)

@@ -50,13 +50,6 @@ func printable(text string) string {
 
 func indent(text, by string) string { return strings.ReplaceAll(printable(text), "\n", "\n"+by) }
 
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
-}
-
 func printTable(out io.Writer, rows [][]string) {
 	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {

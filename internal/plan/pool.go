@@ -59,7 +59,7 @@ func (r *round) grow(p pool, count int) {
 	if _, ready := r.network(p.Provider); !ready || p.failed > 0 {
 		return
 	}
-	reason := fmt.Sprintf("pool %s needs %s", p.name, plural(p.Count, "machine"))
+	reason := fmt.Sprintf("pool %s needs %s", p.name, spec.Counted(p.Count, "machine"))
 	if p.nOld > 0 && p.members() >= p.Count {
 		reason = "it takes the place of an outdated machine of pool " + p.name
 	}
@@ -121,12 +121,5 @@ func (r *round) victims(p pool, old bool, count int) []*machine {
 }
 
 func (p pool) whySurplus() string {
-	return fmt.Sprintf("pool %s needs only %s", p.name, plural(p.Count, "machine"))
-}
-
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprint(n, " ", noun)
+	return fmt.Sprintf("pool %s needs only %s", p.name, spec.Counted(p.Count, "machine"))
 }

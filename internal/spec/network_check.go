@@ -116,13 +116,13 @@ func checkCapacity(r *report, c *Cluster, root *place) {
 	pods, length, mesh := at.at("pods"), at.at("podPrefixLength"), at.at("mesh")
 	if pods.usable() && length.usable() && n.podCapacity() < machines+surge {
 		r.refuse(firstGiven(pods, length), &fault{
-			fmt.Sprintf("%s has room for %s with a /%d each, but %s", n.Pods, counted(n.podCapacity(), "machine"), n.PodPrefixLength, need),
+			fmt.Sprintf("%s has room for %s with a /%d each, but %s", n.Pods, Counted(n.podCapacity(), "machine"), n.PodPrefixLength, need),
 			"widen network.pods, raise network.podPrefixLength or lower the counts",
 		})
 	}
 	if n.meshCapacity() < machines+surge {
 		r.refuse(mesh, &fault{
-			fmt.Sprintf("%s has room for %s, but %s", n.Mesh, counted(n.meshCapacity(), "machine"), need),
+			fmt.Sprintf("%s has room for %s, but %s", n.Mesh, Counted(n.meshCapacity(), "machine"), need),
 			"widen network.mesh or lower the counts",
 		})
 	}

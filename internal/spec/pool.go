@@ -62,7 +62,7 @@ func checkPoolName(r *report, cluster, pool string, root *place) {
 	if excess := len(MachineName(cluster, pool, maxSerial)) - maxNameLength; wrong == nil && excess > 0 && root.at("name").usable() {
 		wrong = &fault{
 			fmt.Sprintf("machine names, up to %s, would be longer than the %d characters of a host name", MachineName(cluster, pool, maxSerial), maxNameLength),
-			"shorten the pool's or the cluster's name by " + counted(excess, "character"),
+			"shorten the pool's or the cluster's name by " + Counted(excess, "character"),
 		}
 	}
 	r.add(at.key, at, wrong)
@@ -150,7 +150,7 @@ func checkControlPlanes(r *report, c *Cluster, root *place) {
 	case last == nil:
 		r.add(pools.key, pools, &fault{"no pool runs the control plane", "give a pool `role: control-plane` and a count of 1, 3 or 5"})
 	case total != 1 && total != 3 && total != 5:
-		cause := "the cluster would have " + counted(total, "control-plane machine")
+		cause := "the cluster would have " + Counted(total, "control-plane machine")
 		if len(shares) > 1 {
 			cause += " (" + series(shares, "and") + ")"
 		}

@@ -81,7 +81,7 @@ func checkProviders(r *report, c *Cluster, root *place) {
 		// A key that was refused may be the cloud that the user meant.
 		if len(set) != 1 && !at.hasStrayKey {
 			r.add(at.key, at, &fault{
-				"the provider names " + counted(len(set), "cloud"),
+				"the provider names " + Counted(len(set), "cloud"),
 				"give it exactly one, as in `local: {}`; the clouds are: " + series(fieldNames(kinds), "and"),
 			})
 		}

@@ -19,7 +19,8 @@ func quote(text string) string {
 	return strconv.Quote(text)
 }
 
-func counted(n int, noun string) string {
+// Counted is as in "1 machine" or "2 machines".
+func Counted(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun
 	}
@@ -51,7 +52,7 @@ func notAmong(noun, word string, choices []string) *fault {
 		shown = append(shown, quote(choice))
 	}
 	if rest := len(choices) - len(shown); rest > 0 {
-		shown = append(shown, counted(rest, "other"))
+		shown = append(shown, Counted(rest, "other"))
 	}
 	return &fault{cause, "use " + either(shown)}
 }
