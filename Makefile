@@ -29,15 +29,17 @@ demo-clean:
 	rm -rf .demo
 
 # One package at a time, since the clusters of two would compete for the processors.
-test: setup
+test:
+	scripts/setup.sh tests
 	go test -p 1 -count=1 -timeout 80m ./...
 
-test-all: setup
+test-all:
+	scripts/setup.sh tests
 	go test -p 1 -count=1 -timeout 180m -tags long ./...
 	scripts/mutate.sh
 
 bench: setup
-	go test -run '^$$' -bench . -benchtime 1x -count 3 -timeout 60m ./bench
+	go test -run '^$$' -bench . -benchtime 1x -count 3 -timeout 90m ./bench
 	go test -run '^$$' -bench . -benchtime 1x ./internal/plan
 
 lint:

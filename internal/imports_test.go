@@ -34,7 +34,8 @@ func TestEachLayerImportsOnlyThoseBelow(t *testing.T) {
 		"./render":   pure,
 		"./plan":     pure,
 		"./engine":   append([]string{"./plan", "./provider", "./wait"}, pure...),
-		"./agent":    {"./agent/mesh", "./nodedoc", "./world", "./wait"},
+		"./agent":    {"./agent/mesh", "./nodedoc", "./relay", "./world", "./wait"},
+		"./dns":      {"./world", "./wait"},
 	}
 	graph := imports(t, "Imports", "./...")
 	for name, may := range allowed {

@@ -18,6 +18,7 @@ need /usr/share/keyrings/debian-archive-keyring.gpg debian-archive-keyring
 need nft nftables
 need ip iproute2
 need mkfs.ext4 e2fsprogs
+[ "${1:-}" != tests ] || need knotd knot
 [ -z "$missing" ] && exit 0
 
 if ! command -v apt-get >/dev/null; then
@@ -29,3 +30,5 @@ echo "Installing$missing"
 apt-get update -qq || true
 # shellcheck disable=SC2086
 DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=600 $missing >/dev/null
+# The tests start their own Knot, and the package's must not take the host's port 53.
+case "$missing" in *knot*) systemctl disable --now knot 2>/dev/null || true ;; esac

@@ -3,6 +3,9 @@
 package harness
 
 import (
+	"cmp"
+	"os"
+	"path/filepath"
 	"slices"
 
 	"github.com/atoll-project/atoll/internal/provider/local"
@@ -11,7 +14,9 @@ import (
 )
 
 func (c *Cluster) cloud() (*local.Provider, error) {
-	return local.New(local.Options{Site: "here", Spec: spec.Local{MTU: 1500}, Home: c.Home, Cache: c.Home, Command: []string{Repo("bin/atoll"), "local-cloud"}})
+	usual, _ := os.UserCacheDir()
+	cache := cmp.Or(os.Getenv("ATOLL_CACHE"), filepath.Join(usual, "atoll"))
+	return local.New(local.Options{Site: "here", Spec: spec.Local{MTU: 1500}, Home: c.Home, Cache: cache, Command: []string{Repo("bin/atoll"), "local-cloud"}})
 }
 
 // Servers asks the cloud itself, not Atoll.

@@ -5,6 +5,7 @@ package harness
 import (
 	"encoding/json"
 	"errors"
+	"net/netip"
 	"slices"
 	"strings"
 )
@@ -23,14 +24,20 @@ type Step struct {
 
 // Plan is the result of "plan" and "apply".
 type Plan struct {
-	Steps []Step
-	Held  []struct{ Kind, Name, Reason string }
+	Steps    []Step
+	Held     []struct{ Kind, Name, Reason string }
+	Warnings []string
 }
 
 // Status is the result of "status".
 type Status struct {
-	Healthy bool
-	Etcd    struct{ Members []struct{ Name string } }
+	Healthy   bool
+	Etcd      struct{ Members []struct{ Name string } }
+	Addresses map[string]struct {
+		IP     netip.Addr
+		Holder string
+	}
+	Balancers map[string]struct{ Addresses []netip.Addr }
 }
 
 // Titles lists a plan's distinct steps, sorted, each as in "create machine demo-control-1".

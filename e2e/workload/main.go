@@ -49,6 +49,9 @@ func serve() error {
 	if err != nil {
 		return err
 	}
+	if err := serveBehindBalancer(context.Background(), os.Getenv("NODE")); err != nil {
+		return err
+	}
 	routes := http.NewServeMux()
 	routes.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) {
 		fmt.Fprintf(w, "Hello from %s to %s\n", name, r.RemoteAddr)

@@ -21,13 +21,18 @@ const usage = `usage: atoll-agent COMMAND
 Units:
   run              keep the machine as its node document says
   mesh             run the WireGuard mesh and the loopback proxy to the API
+  relay            serve the UDP listeners of balancers
   await-api PORT   wait until the API on a loopback port is ready
 
 Run by atoll over SSH:
   report           describe the machine, as JSON
   enrol, trust     make the machine's keys, and take its host certificate
+  enrol-host       the same for a static host, whose sshd stays as it is
   missing, put     list the given blobs that are not here, and store one
   apply, roster    take a node document, or the mesh roster
+  traffic          take the machine's part in the balancers
+  await-idle       wait, for a time, until some ports have no connections
+  wipe             take all that is Atoll's off a static host
   reset-etcd       set a stopped member's data aside, and perhaps found etcd afresh
   lock             hold the cluster's write lock, and store its record`
 
@@ -62,6 +67,16 @@ func (a *Agent) Main(ctx context.Context, args []string) error {
 		return a.report(ctx)
 	case command == "enrol":
 		return a.enrol(ctx)
+	case command == "enrol-host":
+		return a.enrolHost()
+	case command == "relay":
+		return a.relay(ctx)
+	case command == "traffic":
+		return a.takeTraffic(ctx)
+	case command == "await-idle" && len(args) > 1:
+		return a.awaitIdle(ctx, args[0], args[1:])
+	case command == "wipe" && exists(a.path(nodedoc.ClaimPath)):
+		return a.wipe(ctx)
 	case command == "trust":
 		return a.trust(ctx)
 	case command == "missing":

@@ -48,6 +48,20 @@ func (p *pass) stages() []stage {
 	return []stage{p.packages, p.modules, p.sysctls, p.oldUnits, p.files, p.units, p.images}
 }
 
+// drift says how the machine differs from the pass's document.
+func (p *pass) drift(ctx context.Context) (problems []string) {
+	for _, find := range p.stages() {
+		repairs, err := find(ctx)
+		if err != nil {
+			problems = append(problems, err.Error())
+		}
+		for _, r := range repairs {
+			problems = append(problems, r.problem)
+		}
+	}
+	return problems
+}
+
 // converge stops at the first stage that fails, since later ones build on it.
 func (p *pass) converge(ctx context.Context) error {
 	for _, find := range p.stages() {
@@ -79,7 +93,7 @@ func (a *Agent) converge(ctx context.Context, s *state, thorough, attended bool)
 	defer manager.Close()
 	p := &pass{Agent: a, state: s, systemd: manager, thorough: thorough, attended: attended}
 	err = p.converge(ctx)
-	if !exists(a.path(settledMark)) {
+	if s.path == statePath && !exists(a.path(settledMark)) {
 		err = errors.Join(err, mark(a.path(settledMark), ""))
 	}
 	return err
@@ -105,7 +119,9 @@ func (a *Agent) run(ctx context.Context) error {
 	defer ticker.Stop()
 	for n := 0; ; n++ {
 		// The first pass is quick, because a boot is waiting for it.
-		if err := a.unattendedPass(ctx, n%thoroughEvery == 1); err != nil && ctx.Err() == nil {
+		thorough := n%thoroughEvery == 1
+		err := errors.Join(a.unattendedPass(ctx, statePath, thorough), a.unattendedPass(ctx, trafficPath, thorough), a.endHungHAProxy(ctx))
+		if err != nil && ctx.Err() == nil {
 			a.logf("%v", err)
 		}
 		select {
@@ -116,8 +132,8 @@ func (a *Agent) run(ctx context.Context) error {
 	}
 }
 
-// inTurn runs a function alone, with the stored state, which may be nil.
-func (a *Agent) inTurn(ctx context.Context, run func(context.Context, *state) error) error {
+// inTurn runs a function alone, with the state stored at path, which may be nil.
+func (a *Agent) inTurn(ctx context.Context, path string, run func(context.Context, *state) error) error {
 	ctx, cancel := context.WithTimeout(ctx, passLimit)
 	defer cancel()
 	done, err := a.takeTurn(ctx, passLimit)
@@ -125,15 +141,15 @@ func (a *Agent) inTurn(ctx context.Context, run func(context.Context, *state) er
 		return err
 	}
 	defer done()
-	s, err := a.loadState()
+	s, err := a.loadState(path)
 	if err != nil {
 		return err
 	}
 	return run(ctx, s)
 }
 
-func (a *Agent) unattendedPass(ctx context.Context, thorough bool) error {
-	return a.inTurn(ctx, func(ctx context.Context, s *state) error {
+func (a *Agent) unattendedPass(ctx context.Context, path string, thorough bool) error {
+	return a.inTurn(ctx, path, func(ctx context.Context, s *state) error {
 		if s == nil {
 			return nil
 		}
@@ -147,7 +163,7 @@ func (a *Agent) apply(ctx context.Context) error {
 	if err := json.NewDecoder(a.in).Decode(&doc); err != nil {
 		return fmt.Errorf("read the node document: %w; run apply again", err)
 	}
-	return a.inTurn(ctx, func(ctx context.Context, old *state) error { return a.replace(ctx, old, doc) })
+	return a.inTurn(ctx, statePath, func(ctx context.Context, old *state) error { return a.replace(ctx, old, doc) })
 }
 
 func (a *Agent) replace(ctx context.Context, old *state, doc nodedoc.Document) error {

@@ -22,10 +22,7 @@ const (
 
 // enrol makes the keys that never leave the machine, unless it has them.
 func (a *Agent) enrol(ctx context.Context) error {
-	if err := a.preflight(); err != nil {
-		return err
-	}
-	if err := a.meshStore().EnsureKey(); err != nil {
+	if err := errors.Join(a.preflight(), a.meshStore().EnsureKey()); err != nil {
 		return err
 	}
 	key := a.path(hostKeyPath)
@@ -47,6 +44,13 @@ func (a *Agent) enrol(ctx context.Context) error {
 		return err
 	}
 	return a.reply(nodedoc.Enrolment{HostKey: public, Clock: time.Now()})
+}
+
+func (a *Agent) enrolHost() error {
+	if err := errors.Join(a.preflight(), a.meshStore().EnsureKey()); err != nil {
+		return err
+	}
+	return a.reply(nodedoc.Enrolment{Clock: time.Now()})
 }
 
 // trust makes sshd present the machine's own key, with the certificate on standard input.

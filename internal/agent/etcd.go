@@ -25,7 +25,7 @@ func (a *Agent) resetEtcd(ctx context.Context) error {
 	if err := json.NewDecoder(a.in).Decode(&reset); err != nil {
 		return fmt.Errorf("read the request: %w; run apply again", err)
 	}
-	return a.inTurn(ctx, func(ctx context.Context, _ *state) error { return a.replaceEtcdData(ctx, reset) })
+	return a.inTurn(ctx, statePath, func(ctx context.Context, _ *state) error { return a.replaceEtcdData(ctx, reset) })
 }
 
 func (a *Agent) replaceEtcdData(ctx context.Context, reset nodedoc.EtcdReset) error {

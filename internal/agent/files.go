@@ -18,8 +18,8 @@ type wanted struct {
 	content []byte
 	mode    fs.FileMode
 	target  string
-	// readers are the units to restart when it changes.
-	readers []string
+	// marks are left when it changes, for the units that must then restart or reload.
+	marks []string
 }
 
 func (p *pass) wantedFiles() []wanted {
@@ -35,14 +35,16 @@ func (p *pass) wantedFiles() []wanted {
 		}
 		for _, unit := range p.state.Units {
 			if slices.Contains(unit.Inputs, f.Path) {
-				file.readers = append(file.readers, unit.Name)
+				file.marks = append(file.marks, p.restartMark(unit.Name))
+			} else if slices.Contains(unit.Reloads, f.Path) {
+				file.marks = append(file.marks, p.reloadMark(unit.Name))
 			}
 		}
 		files = append(files, file)
 	}
 	for _, unit := range p.state.Units {
 		files = append(files,
-			wanted{path: unitPath(unit.Name), content: []byte(unit.Text), mode: 0o644, readers: []string{unit.Name}},
+			wanted{path: unitPath(unit.Name), content: []byte(unit.Text), mode: 0o644, marks: []string{p.restartMark(unit.Name)}},
 			wanted{path: enabledPath(unit.Name), target: unitPath(unit.Name)})
 	}
 	return files
@@ -84,8 +86,8 @@ func (w wanted) matches(path string, info fs.FileInfo) bool {
 // writer notes the restarts first, so that a crash after the write cannot lose them.
 func (p *pass) writer(file wanted) func(context.Context) error {
 	return func(context.Context) error {
-		for _, unit := range file.readers {
-			if err := mark(p.restartMark(unit), ""); err != nil {
+		for _, path := range file.marks {
+			if err := mark(path, ""); err != nil {
 				return err
 			}
 		}

@@ -24,13 +24,22 @@ func (p *pass) modules(context.Context) ([]repair, error) {
 	return repairs, nil
 }
 
+func (a *Agent) sysctlPath(name string) string {
+	return a.path("/proc/sys", strings.ReplaceAll(name, ".", "/"))
+}
+
 // sysctls need no file in /etc, since the agent's first pass after a boot sets them.
 func (p *pass) sysctls(context.Context) ([]repair, error) {
 	var repairs []repair
 	for _, s := range p.state.Sysctls {
-		path := p.path("/proc/sys", strings.ReplaceAll(s.Name, ".", "/"))
+		path := p.sysctlPath(s.Name)
 		if !slices.Equal(strings.Fields(readText(path)), strings.Fields(s.Value)) {
 			repairs = append(repairs, repair{"sysctl " + s.Name + " is not " + s.Value, func(context.Context) error {
+				if former := p.path(formerSysctls, s.Name); !exists(former) {
+					if err := mark(former, readText(path)); err != nil {
+						return err
+					}
+				}
 				return os.WriteFile(path, []byte(s.Value), 0o644)
 			}})
 		}

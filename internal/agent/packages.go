@@ -19,6 +19,8 @@ import (
 // firstBootLimit covers the upgrades that a stock image starts on its first boot.
 const firstBootLimit = 15 * time.Minute
 
+const dpkgStatus = "/var/lib/dpkg/status"
+
 // awaitCloudInit keeps Atoll from racing with the first boot's set-up of apt and the network.
 func (a *Agent) awaitCloudInit(ctx context.Context) error {
 	told := false
@@ -38,7 +40,7 @@ func (p *pass) packages(context.Context) ([]repair, error) {
 	if !p.thorough {
 		return nil, nil
 	}
-	status, err := os.ReadFile(p.path("/var/lib/dpkg/status"))
+	status, err := os.ReadFile(p.path(dpkgStatus))
 	if err != nil {
 		return nil, fmt.Errorf("list the installed packages: %w", err)
 	}
@@ -51,21 +53,35 @@ func (p *pass) packages(context.Context) ([]repair, error) {
 	}}}, nil
 }
 
-// missingPackages reads dpkg's status file.
+func (p *pass) installMissing(ctx context.Context) error {
+	repairs, err := p.packages(ctx)
+	if len(repairs) == 0 {
+		return err
+	}
+	return repairs[0].fix(ctx)
+}
+
 func missingPackages(status string, wanted []string) []string {
-	missing := slices.Clone(wanted)
+	have := installed(status)
+	return slices.DeleteFunc(slices.Clone(wanted), func(name string) bool { return slices.Contains(have, name) })
+}
+
+// installed reads dpkg's status file.
+func installed(status string) (names []string) {
 	var name string
 	for line := range strings.SplitSeq(status, "\n") {
 		if value, ok := strings.CutPrefix(line, "Package: "); ok {
 			name = value
 		} else if strings.HasPrefix(line, "Status: ") && strings.HasSuffix(line, " installed") {
-			missing = slices.DeleteFunc(missing, func(n string) bool { return n == name })
+			names = append(names, name)
 		}
 	}
-	return missing
+	return names
 }
 
+// install notes what it has added, dependencies included, for a wipe.
 func (p *pass) install(ctx context.Context, names []string) error {
+	before := readText(p.path(dpkgStatus))
 	for _, argv := range [][]string{
 		// This finishes an installation that a crash cut short.
 		{"dpkg", "--configure", "--pending"},
@@ -76,7 +92,8 @@ func (p *pass) install(ctx context.Context, names []string) error {
 			return fmt.Errorf("%w\nthe machine must reach a package repository, or its image must have these packages", err)
 		}
 	}
-	return nil
+	added := missingPackages(before, installed(readText(p.path(dpkgStatus))))
+	return mark(p.path(addedPackages), readText(p.path(addedPackages))+strings.Join(added, "\n")+"\n")
 }
 
 // withPackageLock runs a package tool once nobody holds its locks, and again if it loses the race for one.

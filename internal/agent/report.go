@@ -6,6 +6,8 @@ import (
 	"context"
 	"crypto/x509"
 	"encoding/pem"
+	"net/netip"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -31,7 +33,12 @@ func (a *Agent) report(ctx context.Context) error {
 	if report.Busy = err != nil; !report.Busy {
 		defer done()
 	}
-	s, err := a.loadState()
+	from, _, _ := strings.Cut(os.Getenv("SSH_CONNECTION"), " ")
+	report.Caller, _ = netip.ParseAddr(from)
+	s, err := a.loadState(statePath)
+	if err == nil {
+		report.Traffic, err = a.reportTraffic(ctx, report.Busy || !exists(a.path(settledMark)))
+	}
 	if err != nil {
 		return err
 	}
@@ -57,40 +64,37 @@ func (a *Agent) inspect(ctx context.Context, s *state, report *world.Report) err
 		return err
 	}
 	defer manager.Close()
-	statuses, err := manager.status(ctx, s.Units...)
-	if err != nil {
+	var statuses map[string]unitStatus
+	if report.Down, statuses, err = manager.down(ctx, s.Units); err != nil {
 		return err
 	}
-	for _, unit := range s.Units {
-		up, failing, err := manager.health(ctx, unit.Name, statuses[unit.Name])
-		switch {
-		case err != nil:
+	if statuses[nodedoc.KubeletUnit].active() && !slices.ContainsFunc(report.Down, func(u world.DownUnit) bool { return u.Name == nodedoc.KubeletUnit }) {
+		if report.KubeletAge, err = manager.age(ctx, nodedoc.KubeletUnit); err != nil {
 			return err
-		case failing:
-			report.Down = append(report.Down, world.DownUnit{Name: unit.Name, Journal: journal(ctx, unit.Name)})
-		case !up || (unit.Health != "" && mesh.CheckHealth(ctx, unit.Health) != nil):
-			report.Down = append(report.Down, world.DownUnit{Name: unit.Name})
-		case unit.Name == nodedoc.KubeletUnit:
-			if report.KubeletAge, err = manager.age(ctx, unit.Name); err != nil {
-				return err
-			}
 		}
 	}
-	if report.Busy = report.Busy || (!exists(a.path(settledMark)) && !statuses[nodedoc.AgentUnit].stopped()); report.Busy {
-		return nil
-	}
-
-	p := &pass{Agent: a, state: s, systemd: manager, thorough: true}
-	for _, find := range p.stages() {
-		repairs, err := find(ctx)
-		if err != nil {
-			report.Drift = append(report.Drift, err.Error())
-		}
-		for _, r := range repairs {
-			report.Drift = append(report.Drift, r.problem)
-		}
+	if report.Busy = report.Busy || (!exists(a.path(settledMark)) && !statuses[nodedoc.AgentUnit].stopped()); !report.Busy {
+		report.Drift = (&pass{Agent: a, state: s, systemd: manager, thorough: true}).drift(ctx)
 	}
 	return nil
+}
+
+// down lists the units that are not active, or do not answer their health check.
+func (s *systemd) down(ctx context.Context, units []nodedoc.Unit) (down []world.DownUnit, statuses map[string]unitStatus, err error) {
+	if statuses, err = s.status(ctx, units...); err != nil {
+		return nil, nil, err
+	}
+	for _, unit := range units {
+		switch up, failing, err := s.health(ctx, unit.Name, statuses[unit.Name]); {
+		case err != nil:
+			return nil, nil, err
+		case failing:
+			down = append(down, world.DownUnit{Name: unit.Name, Journal: journal(ctx, unit.Name)})
+		case !up || (unit.Health != "" && mesh.CheckHealth(ctx, unit.Health) != nil):
+			down = append(down, world.DownUnit{Name: unit.Name})
+		}
+	}
+	return down, statuses, nil
 }
 
 func certificates(s *state) []world.Certificate {

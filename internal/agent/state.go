@@ -21,23 +21,29 @@ type state struct {
 	// OldFiles and OldUnits were in earlier documents, and are yet to be removed.
 	OldFiles []string `json:"oldFiles,omitempty"`
 	OldUnits []string `json:"oldUnits,omitempty"`
+	// Model and Digest come with the machine's part in the balancers.
+	Model  json.RawMessage `json:"model,omitempty"`
+	Digest string          `json:"digest,omitempty"`
+
+	// path is where the state is stored: there is one for the node document, and one for that part.
+	path string
 }
 
 // loadState returns nil if the machine has no usable document; apply then sends a whole one.
-func (a *Agent) loadState() (*state, error) {
-	data, err := os.ReadFile(a.path(statePath))
+func (a *Agent) loadState(path string) (*state, error) {
+	data, err := os.ReadFile(a.path(path))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
 	}
 	if err != nil {
 		return nil, err
 	}
-	var s state
+	s := state{path: path}
 	if err := json.Unmarshal(data, &s); err != nil {
-		a.logf("%s is damaged (%v); atoll apply replaces it", statePath, err)
+		a.logf("%s is damaged (%v); atoll apply replaces it", path, err)
 		return nil, nil
 	}
-	return &s, nodedoc.CheckFormat(statePath, s.Format)
+	return &s, nodedoc.CheckFormat(path, s.Format)
 }
 
 func (a *Agent) saveState(s *state) error {
@@ -45,7 +51,7 @@ func (a *Agent) saveState(s *state) error {
 	if err != nil {
 		return err
 	}
-	return writeFile(a.path(statePath), data, 0o600)
+	return writeFile(a.path(s.path), data, 0o600)
 }
 
 // succeed makes the state that follows old, which may be nil. Content that the
@@ -82,6 +88,7 @@ func succeed(old *state, doc nodedoc.Document) (*state, error) {
 	}
 	return &state{
 		Document: doc,
+		path:     statePath,
 		OldFiles: dropped(old.OldFiles, old.Files, doc.Files, func(f nodedoc.File) string { return f.Path }),
 		OldUnits: dropped(old.OldUnits, old.Units, doc.Units, func(u nodedoc.Unit) string { return u.Name }),
 	}, nil

@@ -43,6 +43,10 @@ type unitStatus dbus.UnitStatus
 
 func (u unitStatus) active() bool { return u.ActiveState == "active" && u.JobId == 0 }
 
+func (u unitStatus) reloadable() bool {
+	return u.ActiveState == "active" || u.ActiveState == "reloading"
+}
+
 // stopped is false for a unit that systemd is already going to start.
 func (u unitStatus) stopped() bool {
 	return (u.ActiveState == "inactive" || u.ActiveState == "failed" || u.ActiveState == "") && u.JobId == 0

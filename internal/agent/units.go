@@ -5,6 +5,7 @@ package agent
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"os"
 	"slices"
@@ -15,6 +16,8 @@ import (
 
 // restartMark exists from the change of a unit's input until the unit's restart.
 func (a *Agent) restartMark(unit string) string { return a.path(runDir, "restart", unit) }
+
+func (a *Agent) reloadMark(unit string) string { return a.path(runDir, "reload", unit) }
 
 func (a *Agent) probeMark(unit string) string { return a.path(runDir, "probe", unit) }
 
@@ -27,17 +30,24 @@ func (p *pass) units(ctx context.Context) ([]repair, error) {
 	var repairs []repair
 	for _, unit := range p.state.Units {
 		var problem string
-		switch status := statuses[unit.Name]; {
+		status := statuses[unit.Name]
+		gently := len(unit.Reloads) > 0 && status.reloadable()
+		switch {
 		case exists(p.restartMark(unit.Name)):
-			problem = "has new settings"
+			problem, gently = "has new settings", false
 		case status.stopped():
 			problem = "is stopped"
+		case exists(p.reloadMark(unit.Name)):
+			problem = "has new settings"
 		case len(unit.Probe) > 0 && !p.probeHolds(ctx, unit):
 			problem = "has had its work undone"
 		default:
 			continue
 		}
 		repairs = append(repairs, repair{"unit " + unit.Name + " " + problem, func(ctx context.Context) error {
+			if gently {
+				return p.reload(ctx, unit)
+			}
 			if err := reload(); err != nil {
 				return err
 			}
@@ -56,10 +66,9 @@ func (p *pass) restart(ctx context.Context, unit nodedoc.Unit) error {
 	if p.attended {
 		p.logf("starting %s", unit.Name)
 	}
-	done := func() error { return removeIfThere(p.restartMark(unit.Name)) }
 	// The agent does not outlive its own restart, and would find the mark again for ever.
 	if unit.Name == nodedoc.AgentUnit {
-		if err := done(); err != nil {
+		if err := p.settle(ctx, unit); err != nil {
 			return err
 		}
 	}
@@ -73,6 +82,18 @@ func (p *pass) restart(ctx context.Context, unit nodedoc.Unit) error {
 			return err
 		}
 	}
+	return p.settle(ctx, unit)
+}
+
+func (p *pass) reload(ctx context.Context, unit nodedoc.Unit) error {
+	if _, err := output(ctx, "systemctl", "reload", service(unit.Name)); err != nil {
+		return fmt.Errorf("%w\nits journal ends:\n%s", err, journal(ctx, unit.Name))
+	}
+	return p.settle(ctx, unit)
+}
+
+// settle notes that a unit runs with its present files.
+func (p *pass) settle(ctx context.Context, unit nodedoc.Unit) error {
 	if len(unit.Probe) > 0 {
 		result, err := output(ctx, unit.Probe...)
 		if err != nil {
@@ -82,7 +103,7 @@ func (p *pass) restart(ctx context.Context, unit nodedoc.Unit) error {
 			return err
 		}
 	}
-	return done()
+	return errors.Join(removeIfThere(p.restartMark(unit.Name)), removeIfThere(p.reloadMark(unit.Name)))
 }
 
 func (p *pass) oldUnits(context.Context) ([]repair, error) {
@@ -96,6 +117,8 @@ func (p *pass) oldUnits(context.Context) ([]repair, error) {
 			if _, err := output(ctx, "systemctl", "disable", "--now", service(unit)); err != nil {
 				return err
 			}
+			// A unit that had to be killed would stay listed as failed. This fails for any other.
+			_ = p.systemd.ResetFailedUnitContext(ctx, service(unit))
 			return errors.Join(removeIfThere(p.path(unitPath(unit))), p.systemd.ReloadContext(ctx))
 		}})
 	}

@@ -71,7 +71,7 @@ func (a *app) applyCommand() *cobra.Command {
 
 func (a *app) applied(s *session, w *world.World) func() string {
 	hadIdentity, wasBorn := w.Identity.Is == world.Present, w.Identity.Value.Born
-	before := engine.ControlPlanes(w)
+	before, endpoint := engine.ControlPlanes(w), endpointURL(w)
 	return func() string {
 		text := fmt.Sprintf("Cluster %s is healthy, with %s.", s.goal.Spec.Name, spec.Counted(len(w.Names()), "machine"))
 		if s.goal.InfrastructureOnly {
@@ -80,9 +80,9 @@ func (a *app) applied(s *session, w *world.World) func() string {
 		if !hadIdentity || wasBorn != w.Identity.Value.Born {
 			text += fmt.Sprintf("\nKeep %s (it is safe to commit), and back up your key %s, which alone opens it.", s.vault.Path(), s.vault.KeyPath())
 		}
-		// A kubeconfig points at one control-plane machine, which may just have gone.
+		// With no balancer a kubeconfig points at one control-plane machine, which may just have gone.
 		gone := func(server world.Server) bool { return !slices.Contains(engine.ControlPlanes(w), server) }
-		if w.Identity.Value.Born && (!wasBorn || len(before) == 0 || slices.ContainsFunc(before, gone)) {
+		if w.Identity.Value.Born && (!wasBorn || endpoint != endpointURL(w) || (endpoint == "" && (len(before) == 0 || slices.ContainsFunc(before, gone)))) {
 			text += "\nTo use the cluster: " + a.commandLine("kubeconfig --merge ~/.kube/config")
 		}
 		return text
@@ -90,21 +90,22 @@ func (a *app) applied(s *session, w *world.World) func() string {
 }
 
 func (a *app) destroyCommand() *cobra.Command {
-	c := change{verb: "destroy"}
+	c, scope := change{verb: "destroy"}, scope{destroy: true}
 	cmd := &cobra.Command{
 		Use:   "destroy",
 		Short: "Remove all that the cluster owns",
 		Long:  "Remove all that the cluster owns, also if it is half built or its API is down.\nThe identity is set aside under another name, not erased.",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return a.withScope(cmd.Context(), scope{destroy: true}, func(s *session, w *world.World) error {
+			return a.withScope(cmd.Context(), scope, func(s *session, w *world.World) error {
 				name := s.goal.Spec.Name
-				c.askForName("This deletes the machines with their disks.", name)
+				c.askForName("This deletes the machines with their disks, and wipes static hosts.", name)
 				c.success = func() string { return "Nothing is left of cluster " + name + "." }
 				return a.carryOut(cmd.Context(), s, w, c)
 			})
 		},
 	}
+	cmd.Flags().StringSliceVar(&scope.forget, "forget", nil, "give up on the static host `NAME` if it cannot be reached, with all that is on it")
 	c.register(cmd)
 	return cmd
 }
@@ -133,7 +134,7 @@ func (a *app) carryOut(ctx context.Context, s *session, w *world.World, c change
 		defer cancel()
 	}
 	started := time.Now()
-	result := outcome{Plan: plan.Plan{Steps: []plan.Header{}, Held: []plan.Hold{}}}
+	result := outcome{Plan: plan.Plan{Steps: []plan.Header{}, Held: []plan.Hold{}, Warnings: p.Warnings}}
 	if !p.Empty() {
 		result.Steps, err = a.run(ctx, s, w, p)
 	}

@@ -54,7 +54,7 @@ func machinesOf(goal *plan.Goal, w *world.World, health plan.Health) []machineSt
 		}
 		machines = append(machines, machineStatus{
 			Name: name, Pool: entry.Pool, Role: entry.Role, Provider: entry.Site, ID: server.ID, State: health.Phases[name],
-			Address: server.Address, MeshAddress: goal.Spec.Network.MeshAddress(entry.Slot), Version: w.Machines[name].Node.Value.Version,
+			Address: server.Reach(), MeshAddress: goal.Spec.Network.MeshAddress(entry.Slot), Version: w.Machines[name].Node.Value.Version,
 		})
 	}
 	return machines

@@ -46,7 +46,7 @@ func (a *app) withCluster(ctx context.Context, run func(*session, *world.World) 
 // checkBinding fails if the world is not that of the spec's own cluster.
 func (s *session) checkBinding(w *world.World) error {
 	_, holds := plan.Next(s.goal, w, time.Now())
-	return refusal(slices.DeleteFunc(holds, func(h plan.Hold) bool { return h.Kind == plan.KindRecord }))
+	return refusal(slices.DeleteFunc(holds, func(h plan.Hold) bool { return h.Kind != plan.KindIdentity && h.Kind != plan.KindProvider }))
 }
 
 func refusal(holds []plan.Hold) error {

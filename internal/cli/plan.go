@@ -14,6 +14,7 @@ import (
 type scope struct {
 	only         choice
 	new, destroy bool
+	forget       []string
 }
 
 func (s *scope) register(cmd *cobra.Command) {
@@ -25,6 +26,7 @@ func (s *scope) register(cmd *cobra.Command) {
 func (a *app) withScope(ctx context.Context, scope scope, run func(*session, *world.World) error) error {
 	return a.withSession(ctx, func(s *session) error {
 		s.goal.InfrastructureOnly, s.goal.New, s.goal.Destroy = scope.only.value != "", scope.new, scope.destroy
+		s.goal.Abandon = scope.forget
 		w, err := s.observe(ctx)
 		if err != nil {
 			return err

@@ -13,11 +13,16 @@ func printPlan(out *os.File, p plan.Plan) {
 	if p.Refused() {
 		return
 	}
+	colours := paletteFor(out)
+	defer func() {
+		for _, warning := range p.Warnings {
+			fmt.Fprintln(out, colours.red("Warning:"), warning+".")
+		}
+	}()
 	if p.Empty() {
 		fmt.Fprintln(out, "Nothing to do.")
 		return
 	}
-	colours := paletteFor(out)
 	const cluster = "Cluster"
 	titles, groups := []string{cluster}, map[string][]plan.Header{}
 	for _, step := range p.Steps {

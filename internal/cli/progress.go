@@ -90,8 +90,7 @@ func (p *progress) Round(holds []plan.Hold, phase func(string) plan.Phase) {
 	before := p.holding
 	p.holding = map[string]bool{}
 	for _, hold := range holds {
-		// A pool's backlog is only news if the run ends on it.
-		if hold.Kind == plan.KindPool {
+		if hold.Backlog {
 			continue
 		}
 		if row := holdRow(hold, phase); !p.busy[row] && !p.broken[row] && !p.holding[row] {

@@ -1,23 +1,93 @@
 package cli
 
 import (
+	"cmp"
+	"context"
 	"fmt"
+	"net"
+	"slices"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/atoll-project/atoll/internal/dns"
+	"github.com/atoll-project/atoll/internal/dns/rfc2136"
+	"github.com/atoll-project/atoll/internal/engine"
+	"github.com/atoll-project/atoll/internal/fleet"
 	"github.com/atoll-project/atoll/internal/localcloud"
+	"github.com/atoll-project/atoll/internal/login"
+	"github.com/atoll-project/atoll/internal/plan"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/provider/local"
+	"github.com/atoll-project/atoll/internal/provider/static"
+	"github.com/atoll-project/atoll/internal/remote"
+	"github.com/atoll-project/atoll/internal/secret"
 	"github.com/atoll-project/atoll/internal/spec"
+	"github.com/atoll-project/atoll/internal/world"
 )
 
 const localCloudVerb = "local-cloud"
 
-func newProvider(h host, site string, settings spec.Provider) (provider.Provider, error) {
-	if settings.Local != nil {
-		return local.New(local.Options{Site: site, Spec: *settings.Local, Home: h.home, Cache: h.cache, Command: []string{h.executable, localCloudVerb}})
+// newProvider also says how the provider's machines are reached.
+func (s *session) newProvider(site string, settings spec.Provider) (provider.Provider, fleet.Route, error) {
+	route := s.newRoute(settings.SSH.Via)
+	switch {
+	case settings.Local != nil:
+		p, err := local.New(local.Options{Site: site, Spec: *settings.Local, Home: s.home, Cache: s.cache, Command: []string{s.executable, localCloudVerb}})
+		return p, route, err
+	case settings.Static != nil:
+		hosts := &login.Login{
+			User: settings.Static.User, Key: settings.Static.Key, Passphrase: settings.Static.Passphrase, KnownHosts: settings.Static.KnownHosts,
+			Sudo: true, SpecPath: s.file, Ask: s.ask, Via: route.Jump,
+		}
+		p := &static.Provider{Site: site, Hosts: s.staticHosts, Dial: hosts.Dial}
+		return p, fleet.Route{Login: p.Connect}, nil
 	}
-	return nil, fmt.Errorf("this Atoll has no %s provider; use a newer one", settings.Kind())
+	return nil, route, fmt.Errorf("this Atoll has no %s provider; use a newer one", settings.Kind())
+}
+
+// staticHosts keeps a command that is to contact no new machine to the hosts that a full apply has.
+func (s *session) staticHosts() static.Hosts {
+	id, _ := s.vault.Current() // With no identity no host is bound.
+	hosts := static.Hosts{Wanted: plan.Claims(s.goal.Spec), Bound: id.Hosts}
+	for name := range hosts.Wanted {
+		if _, bound := id.Hosts[name]; !bound && (s.goal.InfrastructureOnly || s.goal.Destroy) {
+			delete(hosts.Wanted, name)
+		}
+	}
+	hosts.Owner = world.Owner{ClusterID: id.ClusterID, ClusterName: id.Name}
+	return hosts
+}
+
+func (s *session) newRoute(via *spec.Via) fleet.Route {
+	switch {
+	case via == nil:
+		return fleet.Route{}
+	case via.Pool != "":
+		return fleet.Route{Bastions: func(ctx context.Context) ([]world.Server, error) {
+			id, _ := s.vault.Current() // With no identity no server is the cluster's.
+			site := s.goal.Spec.Pools[via.Pool].Provider
+			inventory, err := s.engine.Providers[site].Inventory(ctx)
+			return slices.DeleteFunc(inventory.Servers, func(server world.Server) bool {
+				return server.Tags.Owner.ClusterID != id.ClusterID || server.Tags.Owner.Site != site || server.Tags.Role != string(spec.Bastion)
+			}), err
+		}}
+	}
+	jump := &login.Login{User: cmp.Or(via.User, "root"), Key: via.Key, Passphrase: via.Passphrase, SpecPath: s.file, Ask: s.ask}
+	address, lines := net.JoinHostPort(via.Address, strconv.Itoa(cmp.Or(via.Port, 22))), new(remote.Lines[string])
+	return fleet.Route{Jump: func(ctx context.Context) (*remote.Client, error) {
+		client, err := lines.Get(ctx, address, func(ctx context.Context) (*remote.Client, error) { return jump.Dial(ctx, address, via.HostKey) })
+		if err != nil {
+			return nil, fmt.Errorf("the jump host: %w", err)
+		}
+		return client, nil
+	}}
+}
+
+func (s *session) newZone(name string, settings spec.Zone) engine.Zone {
+	server := *settings.RFC2136
+	resolve := func() (string, error) { return secret.Resolve(server.Secret, s.file) }
+	return dns.Zone{Name: name, Service: rfc2136.Service{Zone: name, Settings: server, Secret: resolve}}
 }
 
 // localCloudCommand is how the local provider runs the cloud's server and its machines.

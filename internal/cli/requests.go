@@ -50,6 +50,9 @@ func (a *app) requestCommand(verb, short string, wish func(name string, m *world
 				if s.goal.Request, err = wish(name, w.Machines[name]); err != nil {
 					return err
 				}
+				if s.goal.Request.Fate == world.ToForget {
+					s.goal.Abandon = []string{name}
+				}
 				s.goal.Request.Machine, c.success = name, a.applied(s, w)
 				return a.carryOut(cmd.Context(), s, w, c)
 			})

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -22,6 +23,8 @@ type app struct {
 	in, out, log *os.File
 	file         string
 	output       choice
+	// asking keeps two providers from prompting at once.
+	asking sync.Mutex
 }
 
 // exitCode ends a command with a status and no further message.

@@ -6,6 +6,8 @@ import (
 	"crypto/tls"
 	"fmt"
 	"maps"
+	"net"
+	"net/netip"
 	"os"
 	"os/user"
 	"path/filepath"
@@ -54,6 +56,16 @@ func findHost() (h host, err error) {
 	return h, nil
 }
 
+func ownAddresses() (own []netip.Addr) {
+	addresses, _ := net.InterfaceAddrs() // Without them a warning is only less sure.
+	for _, address := range addresses {
+		if prefix, err := netip.ParsePrefix(address.String()); err == nil {
+			own = append(own, prefix.Addr())
+		}
+	}
+	return own
+}
+
 func directory(variable string, usual func() (string, error)) (string, error) {
 	if dir := os.Getenv(variable); dir != "" {
 		return filepath.Abs(dir)
@@ -76,6 +88,8 @@ type session struct {
 	store  *artifact.Store
 	fleet  *fleet.Fleet
 	engine *engine.Engine
+	// ask prompts for a secret, and is nil with no terminal.
+	ask func(prompt string) (string, error)
 }
 
 // withSession loads the spec and runs a command on its cluster.
@@ -92,12 +106,6 @@ func (a *app) withSpec(cluster *spec.Cluster, run func(*session) error) error {
 	if err != nil {
 		return err
 	}
-	providers := map[string]provider.Provider{}
-	for _, name := range slices.Sorted(maps.Keys(cluster.Providers)) {
-		if providers[name], err = newProvider(h, name, cluster.Providers[name]); err != nil {
-			return fmt.Errorf("provider %s: %w", name, err)
-		}
-	}
 	s := &session{
 		host:  h,
 		file:  a.file,
@@ -105,12 +113,25 @@ func (a *app) withSpec(cluster *spec.Cluster, run func(*session) error) error {
 		vault: identity.NewVault(a.file, h.home),
 		store: artifact.Open(h.cache, cluster.Downloads.Mirror),
 	}
-	s.fleet = fleet.New(fleet.Options{Keys: s.vault.Keys, Store: s.store, Agent: agentFinder(h.executable), Operator: h.operator})
+	if s.goal.OwnAddresses = ownAddresses(); isTerminal(a.in) && isTerminal(a.log) {
+		s.ask = a.askSecret
+	}
+	providers, routes, zones := map[string]provider.Provider{}, map[string]fleet.Route{}, map[string]engine.Zone{}
+	for _, name := range slices.Sorted(maps.Keys(cluster.Providers)) {
+		if providers[name], routes[name], err = s.newProvider(name, cluster.Providers[name]); err != nil {
+			return fmt.Errorf("provider %s: %w", name, err)
+		}
+	}
+	for name, settings := range cluster.DNS {
+		zones[name] = s.newZone(name, settings)
+	}
+	s.fleet = fleet.New(fleet.Options{Keys: s.vault.Keys, Store: s.store, Agent: agentFinder(h.executable), Operator: h.operator, Routes: routes})
 	defer s.fleet.Close()
 	s.etcd = etcd.Cluster{Tunnel: s.fleet.Tunnel, Credentials: s.credentials(func(k identity.Keys) pki.Pair { return k.Etcd })}
 	s.engine = &engine.Engine{
 		Vault:     s.vault,
 		Providers: providers,
+		Zones:     zones,
 		Machines:  s.fleet,
 		// Atoll itself is in system:masters, because it makes the binding that admins get their rights from.
 		Kubernetes: kube.New(s.fleet.Tunnel, s.credentials(func(k identity.Keys) pki.Pair { return k.Kubernetes }, "system:masters")),

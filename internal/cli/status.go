@@ -24,8 +24,7 @@ type status struct {
 	API      apiStatus       `json:"api"`
 	Machines []machineStatus `json:"machines"`
 	Etcd     etcdStatus      `json:"etcd"`
-	// Addresses is keyed by the names of floating addresses, of which a spec has none so far.
-	Addresses    struct{}           `json:"addresses"`
+	trafficStatus
 	Certificates *certificateStatus `json:"certificates"`
 	Backups      backupStatus       `json:"backups"`
 	// Pending counts the steps of the plan.
@@ -80,7 +79,7 @@ func (s *session) backupStatus(ctx context.Context) (st backupStatus) {
 func (a *app) statusCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "status",
-		Short: "Show the machines, etcd, certificates, the last backup, and what is held and why",
+		Short: "Show the machines, etcd, balancers, names, certificates, the last backup, and what is held and why",
 		Args:  arguments(0, 0),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return a.withCluster(cmd.Context(), func(s *session, w *world.World) error {
@@ -104,7 +103,7 @@ func statusOf(goal *plan.Goal, w *world.World, p plan.Plan) status {
 		Name: goal.Spec.Name, ID: w.Identity.Value.ClusterID, Healthy: health.Healthy,
 		API:      apiStatus{URL: apiURL(w), Ready: w.API.Is == world.Present},
 		Machines: machinesOf(goal, w, health), Etcd: etcdStatus{Members: []memberStatus{}},
-		Pending: len(p.Steps), Held: p.Held,
+		Pending: len(p.Steps), Held: p.Held, trafficStatus: trafficOf(goal.Spec, w, health),
 	}
 	for _, m := range w.Etcd.Value.Members {
 		st.Etcd.Members = append(st.Etcd.Members, memberStatus{Name: m.Name, Healthy: m.Problem == "", Leader: m.Leader, Learner: m.Learner, Problem: m.Problem})
@@ -119,8 +118,18 @@ func statusOf(goal *plan.Goal, w *world.World, p plan.Plan) status {
 	return st
 }
 
-// apiURL leads to a control-plane machine whose API is ready, or else to any that runs.
+func endpointURL(w *world.World) string {
+	if w.Record.Value == nil {
+		return ""
+	}
+	return w.Record.Value.Endpoint.URL()
+}
+
+// apiURL leads to the API's balancer, or to a control-plane machine whose API is ready, or else to any that runs.
 func apiURL(w *world.World) string {
+	if url := endpointURL(w); url != "" {
+		return url
+	}
 	server, ready := w.Server(w.API.Value.Through)
 	if !ready {
 		running := engine.ControlPlanes(w)
@@ -129,7 +138,7 @@ func apiURL(w *world.World) string {
 		}
 		server = running[0]
 	}
-	return "https://" + netip.AddrPortFrom(server.Address, nodedoc.APIPort).String()
+	return "https://" + netip.AddrPortFrom(server.Reach(), nodedoc.APIPort).String()
 }
 
 func (a *app) printStatus(st status) {
@@ -160,6 +169,7 @@ func (a *app) printStatus(st status) {
 		}
 		rows = append(rows, []string{"etcd", m.Name + ": " + state})
 	}
+	rows = append(rows, st.rows()...)
 	if c := st.Certificates; c != nil {
 		rows = append(rows, []string{"Certificates", a.describeCertificate(c)})
 	}

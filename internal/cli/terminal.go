@@ -81,3 +81,13 @@ func (a *app) confirm(ctx context.Context, question string, accepted ...string) 
 	}
 	return errors.New("not confirmed, so nothing was changed")
 }
+
+// askSecret reads a line that is not shown.
+func (a *app) askSecret(prompt string) (string, error) {
+	a.asking.Lock()
+	defer a.asking.Unlock()
+	fmt.Fprint(a.log, prompt)
+	defer fmt.Fprintln(a.log)
+	answer, err := term.ReadPassword(int(a.in.Fd()))
+	return string(answer), err
+}

@@ -5,6 +5,7 @@ package engine
 import (
 	"context"
 	"io"
+	"net/netip"
 	"time"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
@@ -18,7 +19,9 @@ import (
 type Engine struct {
 	Vault Vault
 	// Providers has one for each provider in the spec, by its name there.
-	Providers  map[string]provider.Provider
+	Providers map[string]provider.Provider
+	// Zones has one for each DNS zone in the spec.
+	Zones      map[string]Zone
 	Machines   Machines
 	Kubernetes Kubernetes
 	Etcd       Etcd
@@ -50,6 +53,10 @@ type Machines interface {
 	RestartKubelet(ctx context.Context, server world.Server) (world.Report, error)
 	ResetEtcd(ctx context.Context, server world.Server, reset nodedoc.EtcdReset, snapshot io.Reader) error
 	SendRoster(ctx context.Context, server world.Server, roster nodedoc.Roster) error
+	SendTraffic(ctx context.Context, server world.Server, traffic nodedoc.Traffic, progress func(string)) (world.Report, error)
+	AwaitIdle(ctx context.Context, server world.Server, ports []int, within time.Duration, progress func(string)) error
+	// Part is told of a server that is about to be deleted.
+	Part(server world.Server)
 	// Record reads a control-plane machine's copy of the record.
 	Record(ctx context.Context, server world.Server) (world.Seen[*world.Record], error)
 	// Lock takes a control-plane machine's vote, and returns the revision of its copy.
@@ -91,6 +98,17 @@ type Kubernetes interface {
 	Drain(ctx context.Context, via []world.Server, node string, timeout time.Duration, force bool, progress func(string)) (world.Node, error)
 	Uncordon(ctx context.Context, via []world.Server, node string) (world.Node, error)
 	DeleteNode(ctx context.Context, via []world.Server, node string) error
+	// Certifies checks the API servers' certificates for a host, and Verify calls that host at an address.
+	Certifies(ctx context.Context, via []world.Server, host string) error
+	Verify(ctx context.Context, at netip.AddrPort, host string) error
+}
+
+// Zone keeps the cluster's names in one DNS zone.
+type Zone interface {
+	// Read returns the cluster's own names and the wanted ones.
+	Read(ctx context.Context, clusterID string, wanted []string) (world.Zone, error)
+	// Write fails if the name is no longer as in from.
+	Write(ctx context.Context, clusterID, name string, from, to world.Name) error
 }
 
 // Etcd reaches the members on the given control-plane machines.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 
 	"github.com/atoll-project/atoll/internal/wait"
@@ -33,7 +32,7 @@ func (r *run) checkFiles(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if was, now := r.w.Identity.Value, identity.Value; was.ClusterID != now.ClusterID || was.Born != now.Born || !maps.Equal(was.Projects, now.Projects) {
+	if was, now := r.w.Identity.Value, identity.Value; was.ClusterID != now.ClusterID || was.Born != now.Born || !was.SameBindings(now) {
 		return errMoved("the identity")
 	}
 	if identity.Value.Born || r.goal.Destroy {

@@ -73,16 +73,24 @@ func (e *Engine) sites() []world.Subject {
 }
 
 func (e *Engine) readCluster(ctx context.Context, goal *plan.Goal, w *world.World) {
+	var zones []world.Subject
+	for _, zone := range slices.Sorted(maps.Keys(e.Zones)) {
+		if slices.Contains(w.Identity.Value.Zones, zone) || (!goal.Destroy && len(goal.Spec.NamesIn(zone)) > 0) {
+			zones = append(zones, world.Subject{Kind: world.OfZone, Name: zone})
+		}
+	}
 	if goal.Destroy {
+		e.read(ctx, goal, w, zones)
 		return
 	}
 	if w.Record.Is == world.Unknown {
 		e.read(ctx, goal, w, []world.Subject{{Kind: world.OfRecord}})
 	}
 	if goal.InfrastructureOnly {
+		e.read(ctx, goal, w, zones)
 		return
 	}
-	subjects := []world.Subject{{Kind: world.OfAPI}, {Kind: world.OfEtcd}}
+	subjects := append(zones, world.Subject{Kind: world.OfAPI}, world.Subject{Kind: world.OfEtcd})
 	for _, name := range w.Names() {
 		subjects = append(subjects, world.Subject{Kind: world.OfMachine, Name: name})
 	}
@@ -116,6 +124,8 @@ func (e *Engine) reader(goal *plan.Goal, w *world.World, subject world.Subject) 
 		read = e.recordReader(w)
 	case world.OfMachine:
 		read = e.agentReader(w, subject.Name)
+	case world.OfZone:
+		read = e.zoneReader(goal, w, subject.Name)
 	case world.OfEtcd:
 		read = e.etcdReader(w)
 	default:
@@ -139,6 +149,13 @@ func (e *Engine) siteReader(goal *plan.Goal, site string) reader {
 			return []world.Fact{world.SiteUnread{Site: site, Err: err}}
 		}
 		return []world.Fact{listed}
+	}
+}
+
+func (e *Engine) zoneReader(goal *plan.Goal, w *world.World, zone string) reader {
+	clusterID := w.Identity.Value.ClusterID
+	return func(ctx context.Context) []world.Fact {
+		return []world.Fact{world.ZoneRead{Zone: zone, Names: seen(e.Zones[zone].Read(ctx, clusterID, goal.Spec.NamesIn(zone)))}}
 	}
 }
 
@@ -185,6 +202,8 @@ func Reachable(w *world.World, name string) (world.Server, error) {
 	switch {
 	case !exists:
 		return server, fmt.Errorf("machine %s has no server; see atoll machine list", name)
+	case server.State == world.ServerUnreachable:
+		return server, fmt.Errorf("the host cannot be reached: %s", server.Fault)
 	case server.State != world.ServerRunning:
 		return server, fmt.Errorf("machine %s is %s; run atoll apply", name, server.State)
 	case !entry.Enrolled() && !unvouched:

@@ -34,19 +34,21 @@ func (r *run) work(step plan.Step) work {
 	case plan.RetireIdentity:
 		return r.expecting(s, r.Vault.RetireIdentity)
 	case plan.EnsureNetwork:
-		return func(ctx context.Context) ([]world.Fact, error) {
-			network, err := r.Providers[s.Owner.Site].CreateNetwork(ctx, provider.NetworkRequest{Owner: s.Owner, Avoid: s.Avoid})
+		return r.inCloud(s.Owner.Site, func(ctx context.Context, cloud provider.Cloud) ([]world.Fact, error) {
+			network, err := cloud.CreateNetwork(ctx, provider.NetworkRequest{Owner: s.Owner, Avoid: s.Avoid})
 			return []world.Fact{world.NetworkSeen{Site: s.Owner.Site, Network: world.Have(network)}}, err
-		}
+		})
 	case plan.DeleteNetwork:
-		return r.expecting(s, func(ctx context.Context) error {
-			return r.Providers[s.Network.Owner.Site].DeleteNetwork(ctx, s.Network.Owner, s.Network.ID)
+		facts := s.Predict(r.w)
+		return r.inCloud(s.Network.Owner.Site, func(ctx context.Context, cloud provider.Cloud) ([]world.Fact, error) {
+			return facts, cloud.DeleteNetwork(ctx, s.Network.Owner, s.Network.ID)
 		})
 	case plan.CreateServer:
 		return r.createServer(s)
 	case plan.StartServer:
 		return r.startServer(s, progress)
 	case plan.DeleteServer:
+		r.Machines.Part(s.Server)
 		return r.expecting(s, func(ctx context.Context) error {
 			return r.Providers[s.Server.Tags.Owner.Site].DeleteServer(ctx, s.Server.Tags.Owner, s.Server.ID)
 		})
@@ -97,6 +99,9 @@ func (r *run) work(step plan.Step) work {
 	case plan.ApplyAddon:
 		via := ControlPlanes(r.w)
 		return r.expecting(s, func(ctx context.Context) error { return r.Kubernetes.Apply(ctx, via, s.Addon) })
+	}
+	if work := r.trafficWork(step, progress); work != nil {
+		return work
 	}
 	return func(context.Context) ([]world.Fact, error) {
 		return nil, fmt.Errorf("the engine cannot run a %T; this is a fault in Atoll, please report it", step)

@@ -26,7 +26,7 @@ const (
 	controlPlaneMiB = 1700
 )
 
-// installAgent takes the program on standard input. It is the only shell script that Atoll runs.
+// installAgent takes the program on standard input.
 const installAgent = `set -e
 mkdir -p %[1]s "$(dirname %[3]s)"
 new=$(mktemp %[1]s/partial-XXXXXX)
@@ -36,52 +36,16 @@ chmod 555 "$new"
 mv "$new" %[1]s/%[2]s
 ln -sfn %[1]s/%[2]s %[3]s`
 
-// Enrol installs the agent and replaces the host key. Only a first enrolment
-// trusts the throwaway key, and nothing secret travels on that connection.
+// Enrol installs the agent and, on a machine that Atoll created, replaces the host key.
+// Only a first enrolment trusts the throwaway key, and nothing secret travels on that connection.
 func (f *Fleet) Enrol(ctx context.Context, server world.Server, first bool, progress func(string)) (world.Report, error) {
-	keys, err := f.Keys()
+	var err error
+	if server.SSH.IsValid() {
+		err = f.enrolHost(ctx, server, progress)
+	} else {
+		err = f.enrolServer(ctx, server, first, progress)
+	}
 	if err != nil {
-		return world.Report{}, err
-	}
-	var throwaway ssh.PublicKey
-	if first {
-		if _, throwaway, err = keys.SSH.ThrowawayHostKey(server.Tags.Machine); err != nil {
-			return world.Report{}, err
-		}
-	}
-	progress("waiting for SSH")
-	var client *remote.Client
-	// Early in a first boot sshd may answer before cloud-init has given it the keys, so every error is retried.
-	if err := wait.For(ctx, "SSH at "+server.Address.String(), firstSSHLimit, func(ctx context.Context) (err error) {
-		client, err = f.dial(ctx, server, throwaway)
-		return err
-	}); err != nil {
-		return world.Report{}, fmt.Errorf("%w; check the server's console, and that port 22 is open to this host", err)
-	}
-	defer client.Close()
-
-	progress("installing the agent")
-	if err := f.install(ctx, client); err != nil {
-		return world.Report{}, fmt.Errorf("install the agent: %w", err)
-	}
-	enrolment, err := ask[nodedoc.Enrolment](ctx, client, agent+" enrol")
-	if err != nil {
-		return world.Report{}, err
-	}
-	if skew := time.Since(enrolment.Clock).Abs(); skew > maxClockSkew {
-		return world.Report{}, fmt.Errorf("its clock is %s away from this host's, so certificates would be refused; set both clocks", skew.Round(time.Second))
-	}
-	cert, err := keys.SSH.SignHostKey(enrolment.HostKey, server.ID)
-	if err != nil {
-		return world.Report{}, err
-	}
-	if _, err := call(ctx, client, agent+" trust", strings.NewReader(cert), nil); err != nil {
-		return world.Report{}, err
-	}
-	if err := wait.For(ctx, "sshd to present the machine's own host key", time.Minute, func(ctx context.Context) error {
-		_, err := f.Connect(ctx, server)
-		return err
-	}); err != nil {
 		return world.Report{}, err
 	}
 	report, err := f.mustReport(ctx, server)
@@ -89,6 +53,65 @@ func (f *Fleet) Enrol(ctx context.Context, server world.Server, first bool, prog
 		err = fmt.Errorf("it has %d MiB of memory and a control plane needs 2 GiB; choose a larger size", report.Host.MemoryMiB)
 	}
 	return report, err
+}
+
+// enrolHost leaves the host's sshd as it is.
+func (f *Fleet) enrolHost(ctx context.Context, server world.Server, progress func(string)) error {
+	client, err := f.Connect(ctx, server)
+	if err == nil {
+		_, err = f.startAgent(ctx, client, "enrol-host", progress)
+	}
+	return err
+}
+
+func (f *Fleet) enrolServer(ctx context.Context, server world.Server, first bool, progress func(string)) error {
+	keys, err := f.Keys()
+	if err != nil {
+		return err
+	}
+	var throwaway ssh.PublicKey
+	if first {
+		if _, throwaway, err = keys.SSH.ThrowawayHostKey(server.Tags.Machine); err != nil {
+			return err
+		}
+	}
+	progress("waiting for SSH")
+	var client *remote.Client
+	// Early in a first boot sshd may answer before cloud-init has given it the keys, so every error is retried.
+	if err := wait.For(ctx, "SSH at "+server.Reach().String(), firstSSHLimit, func(ctx context.Context) (err error) {
+		client, err = f.dial(ctx, server, throwaway)
+		return err
+	}); err != nil {
+		return fmt.Errorf("%w; check the server's console, and that port 22 is open to this host", err)
+	}
+	defer client.Close()
+	enrolment, err := f.startAgent(ctx, client, "enrol", progress)
+	if err != nil {
+		return err
+	}
+	cert, err := keys.SSH.SignHostKey(enrolment.HostKey, server.ID)
+	if err != nil {
+		return err
+	}
+	if _, err := call(ctx, client, agent+" trust", strings.NewReader(cert), nil); err != nil {
+		return err
+	}
+	return wait.For(ctx, "sshd to present the machine's own host key", time.Minute, func(ctx context.Context) error {
+		_, err := f.Connect(ctx, server)
+		return err
+	})
+}
+
+func (f *Fleet) startAgent(ctx context.Context, client *remote.Client, command string, progress func(string)) (nodedoc.Enrolment, error) {
+	progress("installing the agent")
+	if err := f.install(ctx, client); err != nil {
+		return nodedoc.Enrolment{}, fmt.Errorf("install the agent: %w", err)
+	}
+	enrolment, err := ask[nodedoc.Enrolment](ctx, client, agent+" "+command)
+	if skew := time.Since(enrolment.Clock).Abs(); err == nil && skew > maxClockSkew {
+		err = fmt.Errorf("its clock is %s away from this host's, so certificates would be refused; set both clocks", skew.Round(time.Second))
+	}
+	return enrolment, err
 }
 
 func (f *Fleet) install(ctx context.Context, client *remote.Client) error {

@@ -36,6 +36,8 @@ type Options struct {
 	Agent func(arch string) (artifact.File, error)
 	// Operator names who logs in, in the machines' logs.
 	Operator string
+	// Routes is by site.
+	Routes map[string]Route
 }
 
 // Fleet keeps one connection to each machine. It is safe for concurrent use.
@@ -43,65 +45,43 @@ type Fleet struct {
 	Options
 	uploads *semaphore.Weighted
 
-	mu    sync.Mutex
-	slots map[slotKey]*slot
+	lines remote.Lines[lineKey]
+
+	mu sync.Mutex
+	// bastions holds the one that last worked for each site, and parted the IDs of the servers that are going.
+	bastions map[string]world.Server
+	parted   map[string]bool
 }
 
-type slotKey struct {
+type lineKey struct {
 	id      string
 	address netip.Addr
 }
 
-type slot struct {
-	turn   *semaphore.Weighted
-	client *remote.Client
-}
-
 // New returns a fleet with no connections yet.
 func New(options Options) *Fleet {
-	return &Fleet{Options: options, uploads: semaphore.NewWeighted(parallelUploads), slots: map[slotKey]*slot{}}
+	return &Fleet{Options: options, uploads: semaphore.NewWeighted(parallelUploads), bastions: map[string]world.Server{}, parted: map[string]bool{}}
 }
 
 // Close ends every connection. No call may be under way.
-func (f *Fleet) Close() {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for _, s := range f.slots {
-		if s.client != nil {
-			s.client.Close()
-		}
-	}
-}
+func (f *Fleet) Close() { f.lines.Close(func(lineKey) bool { return true }) }
 
-// Connect returns the connection to an enrolled machine, which has proved itself by its host certificate.
+// Connect returns the connection to a static host, or to an enrolled machine, which has proved itself by its host certificate.
 func (f *Fleet) Connect(ctx context.Context, server world.Server) (*remote.Client, error) {
-	key := slotKey{server.ID, server.Address}
+	if login := f.Routes[server.Tags.Owner.Site].Login; login != nil {
+		return login(ctx, server)
+	}
 	f.mu.Lock()
-	s := f.slots[key]
-	if s == nil {
-		s = &slot{turn: semaphore.NewWeighted(1)}
-		f.slots[key] = s
-	}
+	parted := f.parted[server.ID]
 	f.mu.Unlock()
-
-	if err := s.turn.Acquire(ctx, 1); err != nil {
-		return nil, fmt.Errorf("connect to %s: %w", server.Address, err)
+	if parted {
+		return nil, errors.New("it is being deleted")
 	}
-	defer s.turn.Release(1)
-	if s.client != nil && !s.client.Closed() {
-		return s.client, nil
-	}
-	client, err := f.dial(ctx, server, nil)
+	client, err := f.lines.Get(ctx, lineKey{server.ID, server.Reach()}, func(ctx context.Context) (*remote.Client, error) { return f.dial(ctx, server, nil) })
 	if errors.Is(err, remote.ErrHostKey) {
 		return nil, fmt.Errorf("%w; another machine may have taken the address, so nothing was sent", err)
 	}
-	if err != nil {
-		return nil, err
-	}
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	s.client = client
-	return client, nil
+	return client, err
 }
 
 // dial accepts the server's certificate, and the throwaway key if one is given.
@@ -114,10 +94,15 @@ func (f *Fleet) dial(ctx context.Context, server world.Server, throwaway ssh.Pub
 	if err != nil {
 		return nil, err
 	}
+	via, err := f.via(ctx, server)
+	if err != nil {
+		return nil, err
+	}
 	return remote.Dial(ctx, remote.Target{
-		Address: netip.AddrPortFrom(server.Address, sshPort),
+		Address: netip.AddrPortFrom(server.Reach(), sshPort).String(),
+		Via:     via,
 		User:    "root",
-		Signer:  signer,
+		Signers: []ssh.Signer{signer},
 		CheckHostKey: func(key ssh.PublicKey) error {
 			if throwaway != nil && ssh.FingerprintSHA256(key) == ssh.FingerprintSHA256(throwaway) {
 				return nil

@@ -21,11 +21,13 @@ const Format = 1
 
 // Identity is everything secret about a cluster, and what it is bound to.
 type Identity struct {
-	Format    int               `json:"format"`
-	ClusterID string            `json:"clusterID"`
-	Name      string            `json:"name"`
-	Born      bool              `json:"born"`
-	Projects  map[string]string `json:"projects"`
+	Format    int                    `json:"format"`
+	ClusterID string                 `json:"clusterID"`
+	Name      string                 `json:"name"`
+	Born      bool                   `json:"born"`
+	Projects  map[string]string      `json:"projects"`
+	Hosts     map[string]world.Claim `json:"hosts,omitempty"`
+	Zones     []string               `json:"zones,omitempty"`
 	// Recipients are the public keys that the identity is encrypted to.
 	Recipients []string `json:"recipients"`
 	Keys       Keys     `json:"keys"`
@@ -75,6 +77,8 @@ func (id *Identity) public() world.Identity {
 		KeyEpoch:  id.Keys.Epoch,
 		CA:        id.Keys.Kubernetes.Cert,
 		Projects:  maps.Clone(id.Projects),
+		Hosts:     maps.Clone(id.Hosts),
+		Zones:     id.Zones,
 	}
 }
 

@@ -130,12 +130,12 @@ func (v *Vault) CreateIdentity(_ context.Context, name string, projects map[stri
 	return id.public(), v.write(id)
 }
 
-// UpdateIdentity stores the parts that change over a cluster's life: its birth and its projects.
+// UpdateIdentity stores the parts that change over a cluster's life: its birth, and its projects, hosts and zones.
 func (v *Vault) UpdateIdentity(_ context.Context, public world.Identity) error {
 	v.mu.Lock()
 	defer v.mu.Unlock()
 	id := *v.current
-	id.Born, id.Projects = public.Born, public.Projects
+	id.Born, id.Projects, id.Hosts, id.Zones = public.Born, public.Projects, public.Hosts, public.Zones
 	return v.write(&id)
 }
 

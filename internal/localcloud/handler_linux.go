@@ -21,6 +21,10 @@ func newHandler(c *cloud.Cloud, token string) http.Handler {
 	})
 	mux.HandleFunc("POST "+api.NetworksPath, withBody(c.PutNetwork))
 	mux.HandleFunc("DELETE "+api.NetworksPath+"/{id}", deleting(c.DeleteNetwork))
+	mux.HandleFunc("POST "+api.AddressesPath, withBody(c.PutAddress))
+	mux.HandleFunc("DELETE "+api.AddressesPath+"/{id}", deleting(c.DeleteAddress))
+	mux.HandleFunc("POST "+api.BalancersPath, withBody(c.PutBalancer))
+	mux.HandleFunc("DELETE "+api.BalancersPath+"/{id}", deleting(c.DeleteBalancer))
 	mux.HandleFunc("POST "+api.ServersPath, withBody(c.CreateServer))
 	mux.HandleFunc("DELETE "+api.ServersPath+"/{id}", deleting(c.DeleteServer))
 	mux.HandleFunc("POST "+api.ServersPath+"/{id}"+api.StartSuffix, func(w http.ResponseWriter, r *http.Request) {

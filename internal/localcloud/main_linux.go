@@ -5,13 +5,14 @@ import (
 	"errors"
 	"os"
 
+	"github.com/atoll-project/atoll/internal/localcloud/balancer"
 	"github.com/atoll-project/atoll/internal/localcloud/client"
 	"github.com/atoll-project/atoll/internal/localcloud/machine"
 	"github.com/atoll-project/atoll/internal/localcloud/process"
 	"github.com/atoll-project/atoll/internal/localcloud/state"
 )
 
-// Main runs one of the cloud's processes: the API server, or a part of a
+// Main runs one of the cloud's processes: the API server, a balancer, or a part of a
 // machine. args are the last of the program's arguments, those after the
 // command that was given to the client.
 func Main(ctx context.Context, args []string) error {
@@ -23,6 +24,8 @@ func Main(ctx context.Context, args []string) error {
 			return serve(ctx, self, state.Dir(args[1]))
 		case machine.SuperviseCommand:
 			return machine.Supervise(ctx, self, machine.Dir(args[1]))
+		case balancer.Command:
+			return balancer.Run(ctx, balancer.Dir(args[1]))
 		case machine.BootCommand:
 			return machine.Boot(machine.Dir(args[1]))
 		}

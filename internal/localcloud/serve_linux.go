@@ -113,7 +113,7 @@ func openLog(dir state.Dir) (*slog.Logger, error) {
 
 // tidy leaves the directory itself, which is the lock.
 func tidy(dir state.Dir) (err error) {
-	for _, path := range []string{dir.Images(), dir.Machines(), dir.Log(), dir.EndpointFile()} {
+	for _, path := range []string{dir.Images(), dir.Machines(), dir.Balancers(), dir.Log(), dir.EndpointFile()} {
 		err = errors.Join(err, os.RemoveAll(path))
 	}
 	return err

@@ -51,6 +51,8 @@ type File struct {
 	// it has for the same path and origin.
 	Secret []byte `json:"secret,omitempty"`
 	Blob   string `json:"blob,omitempty"`
+	// Check is a command that, with the path of a copy appended, fails if the content is bad.
+	Check []string `json:"check,omitempty"`
 }
 
 // Unit is a systemd service that is enabled and running.
@@ -60,6 +62,8 @@ type Unit struct {
 	Text string `json:"text"`
 	// Inputs are the files whose change restarts the unit.
 	Inputs []string `json:"inputs,omitempty"`
+	// Reloads are the files whose change only reloads it.
+	Reloads []string `json:"reloads,omitempty"`
 	// Blocking keeps later units from starting until this one is active.
 	Blocking bool `json:"blocking,omitempty"`
 	// Health is a URL on loopback that answers 200 while the unit does its job.

@@ -10,7 +10,9 @@ const (
 	// BlobDir holds programs and image archives under their SHA-256.
 	BlobDir    = StateDir + "/blobs"
 	RecordPath = StateDir + "/record.json"
-	MeshPath   = "/etc/atoll/mesh.json"
+	// ClaimPath is the marker on a static host.
+	ClaimPath = StateDir + "/claim.json"
+	MeshPath  = "/etc/atoll/mesh.json"
 	// CAPath is the Kubernetes CA's certificate.
 	CAPath = "/etc/kubernetes/pki/ca.crt"
 )

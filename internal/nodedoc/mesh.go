@@ -28,12 +28,15 @@ type Roster struct {
 type Peer struct {
 	Name string `json:"name"`
 	// Site is shared by machines that reach each other's private addresses.
-	Site           string       `json:"site"`
-	Key            string       `json:"key"`
+	Site string `json:"site"`
+	Key  string `json:"key"`
+	// Address is invalid for a machine that other sites cannot reach.
 	Address        netip.Addr   `json:"address"`
 	PrivateAddress netip.Addr   `json:"privateAddress"`
 	MeshAddress    netip.Addr   `json:"meshAddress"`
 	Pods           netip.Prefix `json:"pods"`
 	// ControlPlane marks the peers that serve the API and the roster.
 	ControlPlane bool `json:"controlPlane,omitempty"`
+	// RelayRank orders the peers that could pass on packets between two machines behind NAT, lowest first.
+	RelayRank int `json:"relayRank,omitempty"`
 }

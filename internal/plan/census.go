@@ -13,6 +13,8 @@ type census struct {
 	// unsettled holds the machines that need a step or a wait now. One that only awaits its turn is not among them.
 	unsettled     map[string]*machine
 	controlPlanes map[string]*machine
+	// balancing holds the machines that have a part in a balancer, or may have.
+	balancing     map[string]*machine
 	groups        map[groupKey]*group
 	versions      map[spec.Version]int
 	atSite        map[string]int
@@ -59,6 +61,7 @@ func newCensus() census {
 		machines:      map[string]*machine{},
 		unsettled:     map[string]*machine{},
 		controlPlanes: map[string]*machine{},
+		balancing:     map[string]*machine{},
 		groups:        map[groupKey]*group{},
 		versions:      map[spec.Version]int{},
 		atSite:        map[string]int{},
@@ -86,6 +89,7 @@ func (p *Planner) replace(name string, m *machine) {
 	}
 	index(p.machines, name, m, m != nil)
 	index(p.controlPlanes, name, m, m != nil && m.controlPlane())
+	index(p.balancing, name, m, m != nil && (m.Entry.Fronts || m.traffic().Digest != ""))
 	index(p.unsettled, name, m, m != nil && !p.settled(m))
 }
 
@@ -148,11 +152,14 @@ func (g *group) count(m *machine, by int) {
 	case m.available():
 		g.serving += by
 	}
-	if m.old == "" && m.at(world.InService) && m.Version != (spec.Version{}) {
+	if m.old != "" || !m.at(world.InService) {
+		return
+	}
+	if m.Version != (spec.Version{}) {
 		g.byVersion[m.Version] = g.byVersion[m.Version].with(m, by)
-		if m.wantsTurn() {
-			g.queue = g.queue.with(m, by)
-		}
+	}
+	if m.wantsTurn() && (m.Version != (spec.Version{}) || !m.IsNode()) {
+		g.queue = g.queue.with(m, by)
 	}
 }
 

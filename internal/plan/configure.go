@@ -26,12 +26,12 @@ type Configure struct {
 func (s Configure) Predict(w *world.World) []world.Fact {
 	name := s.head.Name
 	report, node := w.Machines[name].Agent.Value, w.Machines[name].Node
-	report.Manifest, report.Kubernetes, node.Value.Version = s.manifest, s.Machine.Version.String(), s.Machine.Version.String()
+	report.Manifest, report.Kubernetes, node.Value.Version = s.manifest, s.Machine.Kubernetes(), s.Machine.Kubernetes()
 	report.Drift, report.Lost, report.Down, report.Busy = nil, nil, nil, false
 	if s.Renew {
 		report.Certificates = nil
 	}
-	if s.head.Action == Create && node.Is != world.Present {
+	if s.head.Action == Create && node.Is != world.Present && s.Machine.IsNode() {
 		node = world.Seen[world.Node]{Is: world.Pending}
 	}
 	facts := []world.Fact{world.AgentSeen{Machine: name, Agent: world.Have(report)}, world.NodeSeen{Machine: name, Node: node}}
@@ -49,6 +49,10 @@ func (r *round) configure(m *machine) {
 	case !m.configured():
 		// A new member starts with the list of those it joins, or with none during a rebuild.
 		ready := !m.controlPlane() || len(m.Entry.EtcdPeers) > 0 || r.w.Record.Value.Rebuild.Unfinished
+		// Its certificate is to be issued once, with the addresses of the API's balancer.
+		if _, allocated := endpointOf(r.goal.Spec, r.w); m.controlPlane() && !allocated && r.traffic != nil && len(r.w.Failed) == 0 && !r.w.Identity.Value.Born {
+			return
+		}
 		if version, known := r.firstVersion(m); ready && known {
 			target.Version = version
 			r.sendDocument(m, target, h)
@@ -69,7 +73,9 @@ func (r *round) sendDocument(m *machine, target render.Machine, h Header) {
 	}
 	step := Configure{Cluster: r.cluster, Machine: target, Renew: renews(m, target), manifest: r.manifestOf(target)}
 	h.Action, h.Kind, h.Limit, h.Variant = Create, KindSoftware, transferLimit, target.Version.String()
-	if !m.configured() {
+	if !m.configured() && !m.IsNode() {
+		h.Reason = "the machine needs its firewall and the mesh, as " + m.Entry.Role
+	} else if !m.configured() {
 		h.Reason = fmt.Sprintf("the machine needs Kubernetes %s as %s", target.Version, m.Entry.Role)
 	} else {
 		var reason string

@@ -1,6 +1,8 @@
 package plan
 
 import (
+	"slices"
+
 	"github.com/atoll-project/atoll/internal/render"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -91,9 +93,16 @@ func (r *round) awaitAPI() {
 func (r *round) recoveryHint() string {
 	machines := sorted(r.controlPlanes)
 	survivor := first(machines, func(m *machine) bool { return m.answers() && m.Entry.Voter })
+	allAnswer := first(machines, func(m *machine) bool { return !m.answers() }) == nil
+	failing := first(machines, func(m *machine) bool {
+		return slices.ContainsFunc(m.agent.Value.Down, func(u world.DownUnit) bool { return u.Journal != "" })
+	})
 	switch {
-	case first(machines, func(m *machine) bool { return !m.answers() }) == nil:
+	case allAnswer && (survivor == nil || failing != nil || r.w.Record.Is != world.Present):
 		return ""
+	case allAnswer:
+		// Members that have no machine count against the quorum too.
+		return "\nif etcd does not regain its quorum, run atoll recover --from-machine " + survivor.Name
 	case survivor == nil:
 		return "\nif the control plane is gone for good, run atoll backup restore latest"
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"net/netip"
 	"time"
 
 	"github.com/atoll-project/atoll/internal/spec"
@@ -19,6 +20,8 @@ type Goal struct {
 	// Load lists image archives to add to those in the record.
 	Load    []world.Image
 	Request Request
+	// Abandon names static hosts that are given up if they cannot be reached.
+	Abandon []string
 	// Rebuild, if it has a token, asks for a restore or a recovery. BackupRecord is
 	// the backup's copy of the record, for when no machine has one.
 	Rebuild      world.Rebuild
@@ -28,6 +31,8 @@ type Goal struct {
 	Atoll string
 	// Agents maps an architecture to the SHA-256 of the agent at hand for it.
 	Agents map[string]string
+	// OwnAddresses are those of this host's interfaces.
+	OwnAddresses []netip.Addr
 	// DefaultSource is this host's default for downloads.source.
 	DefaultSource spec.Source
 }

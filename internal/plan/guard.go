@@ -11,6 +11,9 @@ import (
 // witnesses are what a step that disturbs a machine is judged by, and so what is read again before it.
 func (r *round) witnesses(m *machine) []world.Subject {
 	subjects := lock(world.OfSite, m.Entry.Site)
+	if r.traffic != nil {
+		subjects = append(r.allSites(), r.trafficWitnesses()...)
+	}
 	if r.goal.InfrastructureOnly || r.goal.Destroy {
 		return subjects
 	}
@@ -57,6 +60,8 @@ func (r *round) mayDisrupt(m *machine) bool {
 			return false
 		case m.at(world.Leaving) && other.serving():
 			// A removal that has begun is finished first, or it and a change in place would wait for each other.
+		case m.at(world.Maintenance) && other.at(world.Maintenance) && other.serving() && r.changeIsLeft(other) && byAge(m, other) < 0:
+			// Of two that have both begun, the older goes on.
 		case other.old == "" && (!other.serving() || !other.at(world.InService)):
 			return false
 		}

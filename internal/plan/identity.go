@@ -1,8 +1,10 @@
 package plan
 
 import (
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -19,44 +21,49 @@ func (s CreateIdentity) Predict(*world.World) []world.Fact {
 	return []world.Fact{world.IdentitySeen{Identity: world.Have(identity)}}
 }
 
-// UpdateIdentity stores an identity's new projects or its birth. At birth the
+// UpdateIdentity stores an identity's new bindings or its birth. At birth the
 // record moves to the control plane first.
 type UpdateIdentity struct {
 	header
 	Identity world.Identity
+	// gone is what no list has any more once the identity has forgotten it.
+	gone []world.Fact
 }
 
 // Predict implements Step.
 func (s UpdateIdentity) Predict(*world.World) []world.Fact {
-	return []world.Fact{world.IdentitySeen{Identity: world.Have(s.Identity)}}
+	return append([]world.Fact{world.IdentitySeen{Identity: world.Have(s.Identity)}}, s.gone...)
 }
 
 func (r *round) updateIdentity(reason string, changes []Change, identity world.Identity) {
 	r.run(UpdateIdentity{Identity: identity, header: describe(Header{
 		Action: Update, Kind: KindIdentity, Name: identity.Name, Reason: reason, Changes: changes,
-		Variant: reason, Locks: lock(world.OfIdentity, ""),
+		Variant: fmt.Sprint(reason, changes), Locks: lock(world.OfIdentity, ""),
 	})})
 }
 
-// identity reports whether the identity exists and is bound to exactly the sites in use.
+// identity reports whether the identity exists and is bound to exactly the sites, hosts and zones in use.
 func (r *round) identity() bool {
 	projects := map[string]string{}
 	for name, site := range r.w.Sites {
-		if r.used[name] || r.atSite[name] > 0 || site.Network.Is != world.Absent {
+		if r.used[name] || r.atSite[name] > 0 || site.Network.Is != world.Absent || len(site.Addresses)+len(site.Balancers) > 0 {
 			projects[name] = site.Project.Value
 		}
 	}
-	identity := r.w.Identity.Value
+	identity, want := r.w.Identity.Value, r.w.Identity.Value
+	want.Projects, want.Hosts, want.Zones = projects, r.hostsInUse(), r.zonesInUse()
 	switch {
 	case r.w.Identity.Is == world.Absent:
 		r.run(CreateIdentity{Projects: projects, header: describe(Header{
 			Action: Create, Kind: KindIdentity, Name: r.goal.Spec.Name, Reason: "a new cluster needs its ID and keys",
 			Locks: lock(world.OfIdentity, ""),
 		})})
-	case !maps.Equal(identity.Projects, projects):
-		changes := diffMaps("projects.", identity.Projects, projects)
-		identity.Projects = projects
-		r.updateIdentity("the providers in use have changed", changes, identity)
+	case !identity.SameBindings(want):
+		changes := slices.Concat(diffMaps("projects.", identity.Projects, projects), diffMaps("hosts.", hostFields(identity.Hosts), hostFields(want.Hosts)))
+		if !slices.Equal(identity.Zones, want.Zones) {
+			changes = append(changes, Change{Path: "zones", From: strings.Join(identity.Zones, ", "), To: strings.Join(want.Zones, ", ")})
+		}
+		r.updateIdentity("the providers, hosts or zones in use have changed", changes, want)
 	default:
 		return true
 	}

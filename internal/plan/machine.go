@@ -53,6 +53,9 @@ func (m *machine) running() bool {
 // serving reports whether the machine does its job, be it up to date or not.
 func (m *machine) serving() bool {
 	node, report := m.node.Value, m.agent.Value
+	if !m.IsNode() {
+		return m.running()
+	}
 	return m.running() && m.node.Is == world.Present && node.Ready && node.Marks.PodCIDR != "" &&
 		node.BootID == report.BootID && node.Version == report.Kubernetes
 }
@@ -92,9 +95,10 @@ func (m *machine) gone() string {
 	return ""
 }
 
-// silent takes two witnesses, since one failed read proves nothing.
+// silent takes two witnesses, since one failed read proves nothing. A static host
+// never is: no other can take its place, and only an operator can give it up.
 func (m *machine) silent() bool {
-	return m.phase == Unreachable && m.agent.Is == world.Unknown && m.node.Value.Silent && !m.started
+	return m.phase == Unreachable && !m.Server.SSH.IsValid() && m.agent.Is == world.Unknown && m.node.Value.Silent && !m.started
 }
 
 // derive returns nil for a name with no entry, no server and no Node of Atoll's.
@@ -114,6 +118,13 @@ func (p *Planner) derive(w *world.World, name string) *machine {
 	case !m.listed:
 		return nil
 	}
+	if m.Server.SSH.IsValid() {
+		// A host has no zone but the one that its pool gives it.
+		m.Server.Zone = m.Entry.Zone
+		if m.Server.State == world.ServerUnreachable && slices.Contains(p.goal.Abandon, name) {
+			m.Entry.Fate = world.ToForget
+		}
+	}
 	for _, server := range seen.Servers {
 		if server.ID != m.Server.ID {
 			m.strays = append(m.strays, server)
@@ -123,7 +134,7 @@ func (p *Planner) derive(w *world.World, name string) *machine {
 	if m.Version.UnmarshalText([]byte(m.agent.Value.Kubernetes)) != nil {
 		_ = m.Version.UnmarshalText([]byte(m.node.Value.Version))
 	}
-	m.old = p.whyOld(m)
+	m.old = p.whyOld(w, m)
 	if m.answers() && m.configured() && !p.goal.Destroy {
 		p.compare(m)
 	}
@@ -154,13 +165,18 @@ func restartedUnits(changes []Change) []string {
 	return units
 }
 
-func (p *Planner) whyOld(m *machine) string {
+func (p *Planner) whyOld(w *world.World, m *machine) string {
 	pool, exists := p.goal.Spec.Pools[m.Entry.Pool]
-	switch {
+	_, hosted := pool.Hosts[m.Name]
+	switch claim := p.claims[m.Name]; {
 	case !exists:
 		return "pool " + m.Entry.Pool + " is gone from the spec"
 	case m.Entry.Shape != shape(pool):
 		return "the size, image, disk, role or provider of pool " + m.Entry.Pool + " has changed"
+	case p.static(pool.Provider) && !hosted:
+		return "the host is gone from pool " + m.Entry.Pool
+	case hosted && m.hasServer() && m.Server.SSH != claim.SSH && usable(w, m.Name, claim):
+		return "its name has gone to the host at " + claim.SSH.String()
 	case !slices.Contains(pool.Zones, m.Entry.Zone):
 		return "pool " + m.Entry.Pool + " has left zone " + m.Entry.Zone
 	case m.Entry.Fate == world.ToReplace:

@@ -51,6 +51,7 @@ func (r *round) maintain(m *machine) {
 	needsDrain := (reboot || (upgrade && !m.controlPlane())) && (m.running() || !m.controlPlane())
 	switch {
 	case needsDrain && !r.drained(m, drain):
+	case reboot && needsDrain && !r.outOfBalancers(m, drain):
 	case upgrade || m.phase == Outdated:
 		r.sendDocument(m, target, h)
 	default:

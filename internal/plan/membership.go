@@ -98,7 +98,13 @@ func (r *round) resizeControlPlane(machines []*machine) {
 		return
 	}
 	if short := slices.IndexFunc(pools, func(p pool) bool { return p.nFresh < p.Count }); short >= 0 {
-		r.grow(pools[short], 1)
+		// A host cannot be added beside itself, so there the old member goes first.
+		m := first(machines, r.inTheWay)
+		if r.grow(pools[short], 1); m != nil && len(r.vacant(pools[short])) == 0 && len(machines) == r.goal.Spec.ControlPlaneCount() {
+			if member, _ := r.memberOf(m); len(machines) >= 3 && r.mayRemoveMember(member, m) {
+				r.remove(m, m.old)
+			}
+		}
 		return
 	}
 	next := first(machines, func(m *machine) bool { return m.serving() && (m.wantsTurn() || r.lags(m.Version)) })

@@ -47,7 +47,7 @@ func (r *round) roster() {
 			behind[name] = m
 		}
 	}
-	if r.quiet() && r.w.Identity.Value.Born && (len(r.unsettled) == 0 || !r.controlPlaneAtRest()) {
+	if r.quiet() && r.w.Identity.Value.Born && (len(r.unsettled) == 0 || !r.controlPlaneAtRest() || len(r.whenQuiet) > 0) {
 		behind = r.behindOnRoster(r.machines)
 	}
 	if len(behind) == 0 {

@@ -44,8 +44,9 @@ func (r *round) owner(site string) world.Owner {
 func (r *round) networks() {
 	for _, name := range slices.Sorted(maps.Keys(r.goal.Spec.Providers)) {
 		switch network := r.w.Sites[name].Network; {
+		case r.static(name):
 		case !r.used[name]:
-			if r.atSite[name] == 0 {
+			if site := r.w.Sites[name]; r.atSite[name]+len(site.Addresses)+len(site.Balancers) == 0 {
 				r.deleteNetwork(name, "no pool uses the provider any more")
 			}
 		case network.Is == world.Absent:
@@ -75,11 +76,11 @@ func (r *round) deleteNetwork(site, reason string) {
 	}
 }
 
-// network returns a site's network once it is as the spec says.
+// network returns a site's network once it is as the spec says. Static hosts bring their own.
 func (r *round) network(site string) (world.Network, bool) {
 	s := r.w.Sites[site]
 	if s == nil || s.Network.Is != world.Present {
-		return world.Network{}, false
+		return world.Network{}, r.static(site)
 	}
 	return s.Network.Value, s.Network.Value.Outdated == ""
 }

@@ -55,7 +55,7 @@ func (s RestartKubelet) Predict(w *world.World) []world.Fact {
 
 // node takes a machine whose units are up the rest of the way into service.
 func (r *round) node(m *machine, phase Phase) {
-	if r.w.API.Is != world.Present || r.w.Record.Value.Rebuild.Unfinished {
+	if (m.IsNode() && r.w.API.Is != world.Present) || r.w.Record.Value.Rebuild.Unfinished {
 		return
 	}
 	switch phase {

@@ -20,5 +20,8 @@ const (
 	transferLimit = 45 * time.Minute
 )
 
+// idleWithin is how long the connections of a backend that has left its balancers get to end.
+const idleWithin = 30 * time.Second
+
 // registerWithin is longer than a kubelet that reaches the API takes to register.
 const registerWithin = 30 * time.Second

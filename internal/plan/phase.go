@@ -40,6 +40,8 @@ const (
 
 func (p *Planner) phaseOf(m *machine, recordKnown bool) Phase {
 	switch {
+	case m.Server.State == world.ServerUnreachable:
+		return Unreachable
 	case !m.listed && (recordKnown || m.Server.State == world.ServerRunning):
 		return Unlisted
 	case !m.hasServer() && m.Entry.Enrolled():
@@ -69,6 +71,8 @@ func (p *Planner) phaseInService(m *machine) Phase {
 	switch {
 	case !m.running():
 		return Starting
+	case !m.IsNode():
+		return Ready
 	case m.node.Is != world.Present:
 		return Joining
 	case len(diffMarks(m.node.Value.Marks, p.marks(m))) > 0:

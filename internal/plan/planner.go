@@ -24,6 +24,8 @@ type Planner struct {
 	cursor world.Cursor
 	// began is the time of the first round. Certificates are judged by it, so that a run renews what its plan said.
 	began time.Time
+	// granted is set once the goal's request is on record. A static host that comes back under its name is not meant.
+	granted bool
 	shared
 	census
 }
@@ -65,8 +67,14 @@ type round struct {
 	// nextSlot follows the slots handed out in this round, and full is set if they ran out.
 	nextSlot int
 	full     bool
-	steps    []Step
-	holds    []Hold
+	// traffic is nil in a cluster with no balancers.
+	traffic *traffic
+	// whenQuiet holds the steps that may start only if no other runs, and awaited
+	// the work that waits for other work, and so is held only if there is none.
+	whenQuiet []func()
+	awaited   []Hold
+	steps     []Step
+	holds     []Hold
 }
 
 func (r *round) decide() {
@@ -89,6 +97,9 @@ func (r *round) decide() {
 		return
 	}
 	r.networks()
+	if r.traffic = r.viewTraffic(); r.traffic != nil {
+		r.traffic.decide()
+	}
 	switch rebuilding := r.w.Record.Value.Rebuild.Unfinished; {
 	case rebuilding:
 		r.rebuild()
@@ -103,9 +114,15 @@ func (r *round) decide() {
 	}
 	r.servers()
 	if !r.goal.InfrastructureOnly {
+		r.hosts()
 		r.software()
 		r.roster()
 		r.controlPlane()
+	}
+	for _, start := range r.whenQuiet {
+		if r.quiet() {
+			start()
+		}
 	}
 	r.backlog()
 }
@@ -115,6 +132,7 @@ func (r *round) backlog() {
 	if !r.quiet() || len(r.w.Failed) > 0 {
 		return
 	}
+	r.holds = append(r.holds, r.awaited...)
 	why := "it waits until the cluster is well"
 	switch {
 	case r.goal.InfrastructureOnly:
@@ -122,13 +140,16 @@ func (r *round) backlog() {
 	case r.full:
 		why = "network.pods or network.mesh has no room for another machine; lower a count first"
 	}
-	for _, p := range append(r.pools(spec.ControlPlane), r.pools(spec.Worker)...) {
+	for _, p := range append(r.pools(spec.ControlPlane), r.otherPools()...) {
 		unfinished := p.nFresh != p.Count || p.size != p.Count
+		if r.goal.InfrastructureOnly && r.static(p.Provider) {
+			continue
+		}
 		if !r.goal.InfrastructureOnly {
 			unfinished = unfinished || r.awaitsChange(p) || (p.joining+p.maintenance > 0 && len(r.holds) == 0)
 		}
 		if unfinished {
-			r.stuck(KindPool, p.name, "it has machines to add, remove or change; %s", why)
+			r.hold(Hold{Kind: KindPool, Name: p.name, Reason: "it has machines to add, remove or change; " + why, Backlog: true})
 		}
 	}
 }
@@ -158,6 +179,10 @@ func (r *round) locked(subject world.Subject) bool { return r.taken[subject] || 
 func (r *round) quiet() bool { return len(r.steps) == 0 && r.w.Idle() }
 
 func (r *round) hold(h Hold) { r.holds = append(r.holds, h) }
+
+func (r *round) await(kind Kind, name, reason string) {
+	r.awaited = append(r.awaited, Hold{Kind: kind, Name: name, Reason: reason, Backlog: true})
+}
 
 // stuck is a hold that needs a person.
 func (r *round) stuck(kind Kind, name, format string, args ...any) {

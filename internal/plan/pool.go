@@ -14,7 +14,11 @@ import (
 
 // shape is a hash of the settings that only a replacement can change.
 func shape(pool spec.Pool) string {
-	return nodedoc.Digest(pool.Provider, string(pool.Role), pool.Size, pool.Image, strconv.Itoa(pool.Disk.Size.Count))
+	parts := []string{pool.Provider, string(pool.Role), pool.Size, pool.Image, strconv.Itoa(pool.Disk.Size.Count)}
+	if pool.Private() && len(pool.Hosts) == 0 {
+		parts = append(parts, "private")
+	}
+	return nodedoc.Digest(parts...)
 }
 
 // pool is a group with what the spec wants of it.
@@ -31,7 +35,7 @@ func (r *round) pool(key groupKey) pool {
 		settings.Rollout = spec.DefaultRollout()
 	}
 	if settings.Role != key.role {
-		settings.Role, settings.Count = key.role, 0
+		settings.Role, settings.Count, settings.Hosts = key.role, 0, nil
 	}
 	return pool{r.group(key), key.pool, settings}
 }
@@ -51,6 +55,11 @@ func (r *round) pools(role spec.Role) []pool {
 	return pools
 }
 
+// otherPools lists the pools that are not the control plane's.
+func (r *round) otherPools() []pool {
+	return slices.Concat(r.pools(spec.Bastion), r.pools(spec.BalancerRole), r.pools(spec.Worker))
+}
+
 func (p pool) members() int { return p.nFresh + p.nOld }
 
 // grow creates machines for a pool.
@@ -63,7 +72,10 @@ func (r *round) grow(p pool, count int) {
 	if p.nOld > 0 && p.members() >= p.Count {
 		reason = "it takes the place of an outdated machine of pool " + p.name
 	}
-	added := map[string]int{}
+	added, hosts := map[string]int{}, r.vacant(p)
+	if r.static(p.Provider) {
+		count, reason = min(count, len(hosts)), "the host is in pool "+p.name+", and is claimed"
+	}
 	for i := range count {
 		slot := r.freeSlot(r.nextSlot)
 		if slot >= r.goal.Spec.Network.Capacity() {
@@ -72,6 +84,9 @@ func (r *round) grow(p pool, count int) {
 		}
 		zone := slices.MinFunc(p.Zones, func(a, b string) int { return len(p.fresh[a]) + added[a] - len(p.fresh[b]) - added[b] })
 		name := spec.MachineName(r.goal.Spec.Name, p.name, r.w.Record.Value.Serials[p.name]+i+1)
+		if r.static(p.Provider) {
+			name = hosts[i]
+		}
 		entry := world.Entry{Pool: p.name, Role: string(p.Role), Site: p.Provider, Zone: zone, Shape: shape(p.Pool), Slot: slot, Stage: world.Joining}
 		r.createServer(name, entry, reason, []world.Fact{world.Enlisted{Name: name, Entry: entry}})
 		added[zone]++

@@ -11,8 +11,9 @@ import (
 
 // Plan is everything that apply will do, in order. Its JSON is that of "plan -o json".
 type Plan struct {
-	Steps []Header `json:"steps"`
-	Held  []Hold   `json:"held"`
+	Steps    []Header `json:"steps"`
+	Held     []Hold   `json:"held"`
+	Warnings []string `json:"warnings,omitempty"`
 	// Versions lists those of Kubernetes that machines are to be sent, so that all can be fetched first.
 	Versions []spec.Version `json:"-"`
 }
@@ -33,7 +34,7 @@ const MaxRuns = 5
 func Predict(goal *Goal, w *world.World, now time.Time) (Plan, error) {
 	w = w.Clone()
 	planner := NewPlanner(goal)
-	p, listing, runs := Plan{Held: []Hold{}}, NewListing(), map[string]int{}
+	p, listing, runs := Plan{Held: []Hold{}, Warnings: warnings(goal, w)}, NewListing(), map[string]int{}
 	for {
 		steps, holds := planner.Next(w, now)
 		for _, step := range steps {
@@ -42,7 +43,7 @@ func Predict(goal *Goal, w *world.World, now time.Time) (Plan, error) {
 				return Plan{}, fmt.Errorf("the step %q does not bring the cluster closer to its spec; this is a fault in Atoll, please report it", h.Title())
 			}
 			listing.Add(h)
-			if s, ok := step.(Configure); ok && s.Machine.Version.String() != w.Machines[h.Name].Agent.Value.Kubernetes && !slices.Contains(p.Versions, s.Machine.Version) {
+			if s, ok := step.(Configure); ok && s.Machine.Kubernetes() != w.Machines[h.Name].Agent.Value.Kubernetes && !slices.Contains(p.Versions, s.Machine.Version) {
 				p.Versions = append(p.Versions, s.Machine.Version)
 			}
 			w.Fold(h.Intent...)

@@ -21,6 +21,10 @@ func (r *round) refuse() {
 	default:
 		r.refusal(KindIdentity, r.goal.Spec.Name, "%s", r.w.Identity.Why())
 	}
+	if !r.goal.Destroy && len(r.holds) == 0 {
+		r.refuseHosts()
+		r.refuseForeignNames()
+	}
 	if r.w.Record.Value != nil && !r.goal.Destroy {
 		r.refuseOlderWriter()
 		r.refuseSpecChanges()
@@ -55,6 +59,11 @@ func (r *round) refuseWrongBinding() {
 		r.refusal(KindIdentity, identity.Name,
 			"it belongs to cluster %s, but the spec says %s; a cluster cannot be renamed, so change the name back, or give the new cluster its own spec file",
 			identity.Name, r.goal.Spec.Name)
+	}
+	for _, zone := range identity.Zones {
+		if _, inSpec := r.goal.Spec.DNS[zone]; !inSpec {
+			r.refusal(KindDNS, zone, "the zone is gone from the spec but may still hold names of the cluster; put it back, and remove it once an apply without its names has emptied it")
+		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(identity.Projects)) {
 		_, inSpec := r.goal.Spec.Providers[name]

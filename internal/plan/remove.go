@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/atoll-project/atoll/internal/spec"
@@ -61,8 +62,8 @@ func enter(m *machine, stage world.Stage) []world.Fact {
 	return []world.Fact{world.Staged{Name: m.Name, Stage: stage}}
 }
 
-// remove takes the next step in removing a machine: drain it, take it out of
-// etcd, delete its server and its Node, and last free its slot.
+// remove takes the next step in removing a machine: drain it, take it out of the
+// balancers and etcd, delete its server and its Node, and last free its slot.
 func (r *round) remove(m *machine, reason string) {
 	r.removing[m.Name] = true
 	if r.goal.InfrastructureOnly && m.Entry.Enrolled() {
@@ -70,13 +71,24 @@ func (r *round) remove(m *machine, reason string) {
 		return
 	}
 	h := Header{Name: m.Name, Reason: reason, Destructive: true, Intent: enter(m, world.Leaving), Locks: m.locks(), Recheck: r.witnesses(m)}
+	if m.Server.State == world.ServerUnreachable && m.gone() == "" {
+		r.awaitAgent(m)
+		return
+	}
 	if m.Server.State == world.ServerRunning && m.gone() == "" && !r.drained(m, h) {
+		return
+	}
+	if !m.dead() && !r.outOfBalancers(m, h) {
 		return
 	}
 	if m.controlPlane() && !r.outOfEtcd(m, h) {
 		return
 	}
 	switch servers := r.w.Machines[m.Name].Servers; {
+	case m.dead() && !r.outOfBalancers(m, h):
+	case len(servers) > 0 && m.Entry.Role == string(spec.Bastion) && m.answers():
+		// Atoll's own connections go through it, and every machine must let its successor in.
+		r.whenQuiet = append(r.whenQuiet, func() { r.deleteServer(h, servers[0]) })
 	case len(servers) > 0:
 		r.deleteServer(h, servers[0])
 	case m.node.Is == world.Present:
@@ -99,7 +111,7 @@ func (r *round) keep(m *machine) {
 // works towards that. h says why, and what the drain is the start of.
 func (r *round) drained(m *machine, h Header) bool {
 	switch node := m.node.Value; {
-	case !m.Entry.Enrolled() || !r.w.Identity.Value.Born || m.node.Is == world.Absent:
+	case !m.IsNode() || !m.Entry.Enrolled() || !r.w.Identity.Value.Born || m.node.Is == world.Absent:
 		return true
 	case m.node.Is == world.Pending && m.agent.Value.KubeletAge == 0:
 		return true
@@ -116,13 +128,15 @@ func (r *round) drained(m *machine, h Header) bool {
 	return false
 }
 
-// alone reports whether the cluster is one machine, and is to stay so.
+// alone reports whether the cluster is one Node, and is to stay so.
 func (r *round) alone() bool {
 	wanted := 0
 	for _, pool := range r.goal.Spec.Pools {
-		wanted += pool.Count
+		if pool.Role.IsNode() {
+			wanted += pool.Count
+		}
 	}
-	return wanted == 1 && len(r.machines) == 1
+	return wanted == 1 && len(slices.DeleteFunc(sorted(r.machines), func(m *machine) bool { return !m.IsNode() })) == 1
 }
 
 func (r *round) deleteNode(m *machine) {

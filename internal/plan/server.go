@@ -14,13 +14,23 @@ type CreateServer struct {
 	// Nonce is the same for every attempt, since no machine name is used twice.
 	Nonce, NetworkID, Size, Image, Zone string
 	DiskGiB                             int
+	Private                             bool
+	// host is set for a static host, which is only claimed.
+	host world.Claim
 }
 
 // Predict implements Step.
 func (s CreateServer) Predict(*world.World) []world.Fact {
-	return []world.Fact{world.ServerSeen{Server: world.Server{
+	server := world.Server{
 		ID: world.PendingID, Tags: s.Tags, State: world.ServerRunning, Region: world.PendingID, Zone: s.Zone, Size: s.Size,
-	}}}
+		PrivateAddress: world.PendingAddress("machine "+s.Tags.Machine, false),
+	}
+	if s.host.SSH.IsValid() {
+		server = s.host.Server(s.Tags)
+	} else if !s.Private {
+		server.Address = server.PrivateAddress
+	}
+	return []world.Fact{world.ServerSeen{Server: server}}
 }
 
 // StartServer boots a stopped server.
@@ -40,7 +50,7 @@ func (s StartServer) Predict(*world.World) []world.Fact {
 	}
 }
 
-// DeleteServer removes a server with its disk.
+// DeleteServer removes a server with its disk, or wipes a static host.
 type DeleteServer struct {
 	header
 	Server world.Server
@@ -62,6 +72,10 @@ func (r *round) servers() {
 		switch m.phase {
 		case Unlisted:
 			r.deleteStray(m, m.Server, "it has no entry in the record, and its addresses have gone to another machine")
+		case Unreachable:
+			if !m.listed && m.gone() != "" {
+				r.deleteStray(m, m.Server, m.gone())
+			}
 		case Planned:
 			if m.old == "" && !m.at(world.Leaving) {
 				r.createServer(m.Name, m.Entry, "an earlier run began to create it", nil)
@@ -83,14 +97,20 @@ func (r *round) createServer(name string, entry world.Entry, reason string, inte
 		return
 	}
 	pool, owner := r.goal.Spec.Pools[entry.Pool], r.owner(entry.Site)
+	changes := []Change{{Path: "provider", To: entry.Site}, {Path: "zone", To: entry.Zone}, {Path: "size", To: pool.Size}, {Path: "image", To: pool.Image}}
+	if claim, static := r.claims[name]; static {
+		if changes = append(changes[:1], Change{Path: "address", To: claim.SSH.String()}); !usable(r.w, name, claim) {
+			return
+		}
+	}
 	r.run(CreateServer{
 		header: describe(Header{
 			Action: Create, Kind: KindMachine, Name: name, Reason: reason, Intent: intent, Locks: lock(world.OfMachine, name), Limit: cloudLimit,
-			Changes: []Change{{Path: "provider", To: entry.Site}, {Path: "zone", To: entry.Zone}, {Path: "size", To: pool.Size}, {Path: "image", To: pool.Image}},
+			Changes: changes,
 		}),
 		Tags:  world.ServerTags{Owner: owner, Machine: name, Pool: entry.Pool, Role: entry.Role, Slot: entry.Slot, Shape: entry.Shape},
 		Nonce: nodedoc.Digest(owner.ClusterID, name), NetworkID: network.ID, Size: pool.Size, Image: pool.Image, Zone: entry.Zone,
-		DiskGiB: pool.Disk.Size.Count,
+		DiskGiB: pool.Disk.Size.Count, Private: pool.Private(), host: r.claims[name],
 	})
 }
 
@@ -116,6 +136,13 @@ func (r *round) deleteStray(m *machine, server world.Server, reason string) {
 }
 
 func (r *round) deleteServer(h Header, server world.Server) {
+	if server.State == world.ServerUnreachable {
+		r.abandon(r.machines[h.Name], h)
+		return
+	}
+	if server.SSH.IsValid() {
+		h.Reason = "all of Atoll's is taken off the host, since " + h.Reason
+	}
 	h.Action, h.Kind, h.Destructive, h.Disruption, h.Variant, h.Limit = Delete, KindMachine, true, Replace, server.ID, cloudLimit
 	r.run(DeleteServer{header: describe(h), Server: server})
 }

@@ -15,8 +15,10 @@ import (
 type shared struct {
 	cluster  *render.Cluster
 	rendered map[string]rendering
+	parts    map[string]sentTraffic
+	claims   map[string]world.Claim
 	builtIns []render.Addon
-	// used holds the sites that a pool is on.
+	// used holds the sites that a pool or an address is at.
 	used     map[string]bool
 	specJSON json.RawMessage
 	// applied is the spec in the record, if there is one.
@@ -31,8 +33,9 @@ func (p *Planner) refreshShared(w *world.World) {
 	if p.specJSON == nil {
 		// A loaded spec always marshals.
 		p.specJSON, _ = json.Marshal(p.goal.Spec)
-		p.used = usedSites(p.goal.Spec)
+		p.used, p.claims = usedSites(p.goal.Spec), Claims(p.goal.Spec)
 	}
+	p.parts = map[string]sentTraffic{}
 	if cluster := Cluster(p.goal, w); !reflect.DeepEqual(cluster, p.cluster) {
 		p.cluster, p.builtIns, p.rendered = cluster, render.Addons(cluster), map[string]rendering{}
 	}
@@ -62,7 +65,7 @@ type rendering struct {
 
 func (p *Planner) manifestOf(m render.Machine) map[string]string {
 	// These notes in an entry change often, and reach no document.
-	m.Entry.Fate, m.Entry.RebootFrom, m.Entry.Voter = "", "", false
+	m.Entry.Fate, m.Entry.RebootFrom, m.Entry.Voter, m.Entry.Fronts, m.Entry.Withdrawal = "", "", false, false, ""
 	if len(m.Entry.EtcdPeers) == 0 || m.Entry.Stage != world.Leaving {
 		m.Entry.Stage = world.InService
 	}
@@ -80,18 +83,23 @@ func usedSites(cluster *spec.Cluster) map[string]bool {
 	for _, pool := range cluster.Pools {
 		used[pool.Provider] = true
 	}
+	for _, address := range cluster.Addresses {
+		used[address.Provider] = true
+	}
 	return used
 }
 
 // Cluster gathers the settings that all machines are rendered from.
 func Cluster(goal *Goal, w *world.World) *render.Cluster {
 	cluster := &render.Cluster{
-		Identity:   world.Identity{ClusterID: w.Identity.Value.ClusterID, KeyEpoch: w.Identity.Value.KeyEpoch, CA: w.Identity.Value.CA},
-		Network:    goal.Spec.Network,
-		Kubernetes: goal.Spec.Kubernetes,
-		Source:     goal.Source(w),
-		Agents:     goal.Agents,
-		MTU:        meshMTU(goal.Spec, w),
+		Identity:      world.Identity{ClusterID: w.Identity.Value.ClusterID, KeyEpoch: w.Identity.Value.KeyEpoch, CA: w.Identity.Value.CA},
+		Network:       goal.Spec.Network,
+		Kubernetes:    goal.Spec.Kubernetes,
+		Access:        goal.Spec.Access,
+		EndpointNames: endpointNames(goal.Spec, w),
+		Source:        goal.Source(w),
+		Agents:        goal.Agents,
+		MTU:           meshMTU(goal.Spec, w),
 	}
 	if w.Record.Value != nil {
 		cluster.Images = w.Record.Value.Images

@@ -51,13 +51,20 @@ const (
 	// KindSoftware is what the node document puts on a machine.
 	KindSoftware Kind = "software"
 	// KindNode is the Node object in Kubernetes.
-	KindNode   Kind = "node"
-	KindMesh   Kind = "mesh"
-	KindEtcd   Kind = "etcd"
-	KindAPI    Kind = "api"
-	KindAddon  Kind = "addon"
-	KindBackup Kind = "backup"
-	KindPool   Kind = "pool"
+	KindNode     Kind = "node"
+	KindMesh     Kind = "mesh"
+	KindEtcd     Kind = "etcd"
+	KindAPI      Kind = "api"
+	KindAddon    Kind = "addon"
+	KindBackup   Kind = "backup"
+	KindPool     Kind = "pool"
+	KindAddress  Kind = "address"
+	KindBalancer Kind = "balancer"
+	// KindTraffic is one machine's part in the balancers.
+	KindTraffic Kind = "traffic"
+	KindDNS     Kind = "dns"
+	// KindEndpoint is where kubeconfigs point.
+	KindEndpoint Kind = "endpoint"
 )
 
 // Header is what all steps have in common. Its JSON is that of "plan -o json".
@@ -152,6 +159,8 @@ type Hold struct {
 	Expect []world.Fact `json:"-"`
 	// Routine marks a wait that only follows from a predicted step; a plan leaves it out.
 	Routine bool `json:"-"`
+	// Backlog marks work that only waits for other holds, and so is news only if a run ends on it.
+	Backlog bool `json:"-"`
 }
 
 func (h Hold) String() string { return string(h.Kind) + " " + h.Name + ": " + h.Reason }

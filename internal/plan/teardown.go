@@ -1,9 +1,6 @@
 package plan
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -15,31 +12,63 @@ func (RetireIdentity) Predict(*world.World) []world.Fact {
 	return []world.Fact{world.IdentityRetired{}}
 }
 
-// teardown goes by the clouds' lists alone, so it needs no record, machine or API.
+const destruction = "the cluster is being destroyed"
+
+// teardown goes by the lists of the clouds and zones alone, so it needs no record, machine or API.
 func (r *round) teardown() {
-	if r.w.Identity.Is == world.Absent {
+	if r.w.Identity.Is == world.Absent || !r.withdrawNames() {
 		return
 	}
-	const reason = "the cluster is being destroyed"
+	for _, b := range r.allCloudBalancers() {
+		r.deleteBalancer(b, destruction, lock(world.OfSite, b.Owner.Site))
+	}
 	left := map[string]bool{}
 	for _, m := range sorted(r.machines) {
-		if servers := r.w.Machines[m.Name].Servers; len(servers) > 0 {
-			left[m.Entry.Site] = true
-			r.deleteStray(m, servers[0], reason)
+		switch servers := r.w.Machines[m.Name].Servers; {
+		case len(servers) == 0:
+			continue
+		case servers[0].State == world.ServerUnreachable && m.gone() == "":
+			r.stuck(KindMachine, m.Name, "the host cannot be wiped: %s; bring it back, or run atoll destroy --forget %s", servers[0].Fault, m.Name)
+		default:
+			r.deleteStray(m, servers[0], destruction)
 		}
+		left[m.Entry.Site] = true
 	}
-	for _, site := range slices.Sorted(maps.Keys(r.goal.Spec.Providers)) {
-		if !left[site] {
-			r.deleteNetwork(site, reason)
+	for _, name := range keys(r.goal.Spec.Providers) {
+		site := r.w.Sites[name]
+		left[name] = left[name] || len(site.Balancers) > 0
+		for _, a := range site.Addresses {
+			if !left[name] {
+				r.removeAddress(a, destruction, lock(world.OfSite, name))
+			}
 		}
-		if r.w.Sites[site].Network.Is != world.Absent {
-			left[site] = true
+		if left[name] = left[name] || len(site.Addresses) > 0; !left[name] {
+			r.deleteNetwork(name, destruction)
+		}
+		if !left[name] && site.Network.Is == world.Absent {
+			delete(left, name)
 		}
 	}
 	if len(left) == 0 {
 		r.run(RetireIdentity{describe(Header{
 			Action: Delete, Kind: KindIdentity, Name: r.goal.Spec.Name, Destructive: true, Locks: lock(world.OfIdentity, ""),
-			Recheck: r.allSites(), Reason: "nothing carries its ID any more; the file is set aside, not erased",
+			Recheck: append(r.allSites(), r.trafficWitnesses()...), Reason: "nothing carries its ID any more; the file is set aside, not erased",
 		})})
 	}
+}
+
+// withdrawNames reports whether no resolver has a name of the cluster any more.
+func (r *round) withdrawNames() bool {
+	done := true
+	for _, zone := range r.w.Identity.Value.Zones {
+		if !r.zoneRead(zone) {
+			done = false
+			continue
+		}
+		r.ownNames(zone, func(name string, _ world.Name) {
+			done = false
+			r.name(zone, name, nil, destruction)
+		})
+	}
+	return done
 }

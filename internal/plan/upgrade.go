@@ -68,7 +68,7 @@ func (r *round) controlPlaneVersions() []spec.Version {
 // firstVersion is the version of a new machine: no kubelet may be newer than an
 // API server. It reports false while that cannot be known.
 func (r *round) firstVersion(m *machine) (spec.Version, bool) {
-	if m.Version != (spec.Version{}) {
+	if m.Version != (spec.Version{}) || !m.IsNode() {
 		return m.Version, true
 	}
 	versions := r.controlPlaneVersions()
@@ -87,7 +87,9 @@ func (r *round) firstVersion(m *machine) (spec.Version, bool) {
 	case m.controlPlane():
 		return slices.MaxFunc(versions, spec.Version.Compare), true
 	}
-	return versions[0], true
+	// An upgrade in place needs no new worker, which would only have to be drained for it next.
+	upgrading := slices.ContainsFunc(versions, r.lags) && r.controlPlaneAsSpecified() && len(r.w.Failed) == 0
+	return versions[0], !upgrading
 }
 
 // nextVersion is what a machine may run now: the control plane goes first, after a backup.

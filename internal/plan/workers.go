@@ -1,22 +1,22 @@
 package plan
 
 import (
+	"maps"
 	"slices"
 
-	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
-// workers brings each worker pool to its count and its settings. Only one pool at
+// workers brings each pool outside the control plane to its count and its settings. Only one pool at
 // a time is disturbed, and only while the control plane is at rest.
 func (r *round) workers() {
-	pools := r.pools(spec.Worker)
+	pools := r.otherPools()
 	rolling := slices.IndexFunc(pools, func(p pool) bool { return p.Count > 0 && (p.nOld+p.going+p.maintenance > 0 || r.awaitsChange(p)) })
 	atRest := r.controlPlaneAtRest()
 	for i, p := range pools {
 		// Machines that another pool is still waiting for may be where this one's pods are to go.
 		othersGrow := slices.ContainsFunc(pools, func(other pool) bool {
-			return other.name != p.name && (other.members() < other.Count || other.joining > 0)
+			return other.name != p.name && ((other.members() < other.Count && len(other.Hosts) == 0) || len(r.vacant(other)) > 0 || other.joining > 0)
 		})
 		turn := i == rolling && atRest
 		r.resize(p, turn, !othersGrow)
@@ -43,6 +43,12 @@ func (p pool) allowance(turn bool) (surge, unavailable int) {
 // resize adds what a pool lacks, and removes what it can spare.
 func (r *round) resize(p pool, turn, mayRemove bool) {
 	surge, unavailable := p.allowance(turn)
+	if len(p.Hosts) > 0 {
+		// Every host that the spec adds is there already, and one that stays cannot be added beside itself.
+		if surge = p.size; turn && slices.ContainsFunc(slices.Concat(slices.Collect(maps.Values(p.old))...), r.inTheWay) {
+			unavailable = max(unavailable, 1)
+		}
+	}
 	lacking := p.Count - p.nFresh - r.retire(p)
 	r.grow(p, min(lacking, p.Count+surge-p.members()-p.going))
 	for _, m := range r.victims(p, false, p.nFresh-p.Count) {
@@ -57,7 +63,8 @@ func (r *round) resize(p pool, turn, mayRemove bool) {
 	floor := p.Count - unavailable
 	excess, spare := p.members()-p.joining-floor, p.serving-floor
 	for _, m := range r.victims(p, true, excess) {
-		if m.available() {
+		// One that is only coming up from this run's own work may serve again by the time that it is drained.
+		if m.available() || (m.settling() && m.at(world.InService)) {
 			if spare--; spare < 0 {
 				return
 			}

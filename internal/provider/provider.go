@@ -16,8 +16,15 @@ var ErrNotOwned = errors.New("it does not carry this cluster's ID")
 // Provider is one account of one cloud. Its methods are safe for concurrent use.
 type Provider interface {
 	Reader
-	Networks
 	Servers
+}
+
+// Cloud is any provider but static hosts.
+type Cloud interface {
+	Provider
+	Networks
+	Addresses
+	Balancers
 }
 
 // Reader observes a cloud and changes nothing in it.
@@ -33,7 +40,7 @@ type Reader interface {
 type Networks interface {
 	// CreateNetwork returns the owner's network, made now or by an earlier call.
 	CreateNetwork(ctx context.Context, req NetworkRequest) (world.Network, error)
-	// DeleteNetwork succeeds if the network is gone already, and fails while it has servers.
+	// DeleteNetwork succeeds if the network is gone already, and fails while it has servers, addresses or balancers.
 	DeleteNetwork(ctx context.Context, owner world.Owner, id string) error
 }
 
@@ -66,8 +73,45 @@ type ServerRequest struct {
 	Zone      string
 	// DiskGiB is the size of the root disk, or 0 for the cloud's default.
 	DiskGiB int
+	// Private asks for no public address. The server still reaches other sites, through NAT.
+	Private bool
 	// UserData is a cloud-config document. It holds a key, so it is never logged.
 	UserData []byte
+}
+
+// Addresses manages floating addresses.
+type Addresses interface {
+	// PutAddress retags the address with the request's ID. With none it borrows the
+	// request's IP or allocates one, and a repeat returns the first.
+	PutAddress(ctx context.Context, req AddressRequest) (world.Address, error)
+	// DeleteAddress succeeds if the address is gone already, and fails while a balancer has it.
+	DeleteAddress(ctx context.Context, owner world.Owner, id string) error
+	// ReleaseAddress only takes the owner's tags off, so that the IP can be borrowed again.
+	ReleaseAddress(ctx context.Context, owner world.Owner, id string) error
+}
+
+// AddressRequest describes a floating address.
+type AddressRequest struct {
+	world.Address
+	NetworkID string
+	IPv6      bool
+}
+
+// Balancers manages a cloud's own balancers.
+type Balancers interface {
+	// PutBalancer changes the balancer with the request's ID, and drops no connection that
+	// it still has a backend for. With no ID it creates one, and a repeat returns the first.
+	PutBalancer(ctx context.Context, req BalancerRequest) (world.Balancer, error)
+	// DeleteBalancer returns once the balancer is gone, and leaves its floating addresses.
+	DeleteBalancer(ctx context.Context, owner world.Owner, id string) error
+}
+
+// BalancerRequest describes a balancer.
+type BalancerRequest struct {
+	ID        string
+	Owner     world.Owner
+	NetworkID string
+	world.BalancerSettings
 }
 
 // ImageFetcher is a provider whose machine images are kept on the operator's host.

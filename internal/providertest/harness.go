@@ -22,7 +22,7 @@ const stateLimit = 5 * time.Minute
 // Harness connects the suite to one provider.
 type Harness struct {
 	// Provider leads to a project that holds nothing of Atoll's.
-	Provider provider.Provider
+	Provider provider.Cloud
 	// Site is the name that Provider was made with.
 	Site string
 	// Size, Image, Zone and UserData go into every server request.
@@ -85,17 +85,25 @@ func (c *cluster) owned(t *testing.T) world.Inventory {
 
 func ownedBy(all world.Inventory, clusterID string) world.Inventory {
 	return world.Inventory{
-		Networks: slices.DeleteFunc(slices.Clone(all.Networks), func(n world.Network) bool { return n.Owner.ClusterID != clusterID }),
-		Servers:  slices.DeleteFunc(slices.Clone(all.Servers), func(s world.Server) bool { return s.Tags.Owner.ClusterID != clusterID }),
+		Networks:  slices.DeleteFunc(slices.Clone(all.Networks), func(n world.Network) bool { return n.Owner.ClusterID != clusterID }),
+		Servers:   slices.DeleteFunc(slices.Clone(all.Servers), func(s world.Server) bool { return s.Tags.Owner.ClusterID != clusterID }),
+		Addresses: slices.DeleteFunc(slices.Clone(all.Addresses), func(a world.Address) bool { return a.Owner.ClusterID != clusterID }),
+		Balancers: slices.DeleteFunc(slices.Clone(all.Balancers), func(b world.Balancer) bool { return b.Owner.ClusterID != clusterID }),
 	}
 }
 
 // Sweep deletes all that a cluster owns.
-func Sweep(ctx context.Context, p provider.Provider, clusterID string) error {
+func Sweep(ctx context.Context, p provider.Cloud, clusterID string) error {
 	all, err := p.Inventory(ctx)
 	owned := ownedBy(all, clusterID)
 	for _, server := range owned.Servers {
 		err = errors.Join(err, p.DeleteServer(ctx, server.Tags.Owner, server.ID))
+	}
+	for _, b := range owned.Balancers {
+		err = errors.Join(err, p.DeleteBalancer(ctx, b.Owner, b.ID))
+	}
+	for _, address := range owned.Addresses {
+		err = errors.Join(err, p.DeleteAddress(ctx, address.Owner, address.ID))
 	}
 	for _, network := range owned.Networks {
 		err = errors.Join(err, p.DeleteNetwork(ctx, network.Owner, network.ID))

@@ -1,7 +1,6 @@
 package providertest
 
 import (
-	"errors"
 	"net/netip"
 	"testing"
 
@@ -22,6 +21,9 @@ func Run(t *testing.T, h Harness) {
 	t.Run("a nonce makes one server", func(t *testing.T) { testNonce(t, h) })
 	t.Run("a cluster of the same name can touch nothing", func(t *testing.T) { testOwnership(t, h) })
 	t.Run("deletes go in order and can be repeated", func(t *testing.T) { testDeletes(t, h) })
+	t.Run("a private server has no public address", func(t *testing.T) { testPrivateServer(t, h) })
+	t.Run("an address is made once, renamed, given back and borrowed", func(t *testing.T) { testAddresses(t, h) })
+	t.Run("a balancer is made once, changed, and leaves its addresses", func(t *testing.T) { testBalancers(t, h) })
 	if h.Stop != nil {
 		t.Run("a stopped server starts again", func(t *testing.T) { testStopAndStart(t, h) })
 	}
@@ -33,7 +35,7 @@ func Run(t *testing.T, h Harness) {
 func emptyProject(t *testing.T, h Harness) string {
 	t.Helper()
 	inventory, err := h.Provider.Inventory(t.Context())
-	if err != nil || len(inventory.Networks)+len(inventory.Servers) > 0 {
+	if err != nil || len(inventory.Networks)+len(inventory.Servers)+len(inventory.Addresses)+len(inventory.Balancers) > 0 {
 		t.Fatalf("Inventory = %+v, %v; want it empty", inventory, err)
 	}
 	project, err := h.Provider.Project(t.Context())
@@ -121,22 +123,16 @@ func testOwnership(t *testing.T, h Harness) {
 	if owner.network.ID == stranger.network.ID {
 		t.Fatalf("two clusters were given the network %s", owner.network.ID)
 	}
-	refused := func(call string, err error) {
-		t.Helper()
-		if !errors.Is(err, provider.ErrNotOwned) {
-			t.Errorf("%s by a stranger: got %v, want ErrNotOwned", call, err)
-		}
-	}
-	refused("DeleteNetwork", p.DeleteNetwork(ctx, stranger.owner, owner.network.ID))
+	wantNotOwned(t, "DeleteNetwork", p.DeleteNetwork(ctx, stranger.owner, owner.network.ID))
 
 	req := owner.request("twin", 1)
 	server := AwaitState(t, p, owner.create(t, req).ID, world.ServerRunning)
-	refused("DeleteServer", p.DeleteServer(ctx, stranger.owner, server.ID))
+	wantNotOwned(t, "DeleteServer", p.DeleteServer(ctx, stranger.owner, server.ID))
 	_, err := p.StartServer(ctx, stranger.owner, server.ID)
-	refused("StartServer", err)
+	wantNotOwned(t, "StartServer", err)
 	req.Tags.Owner = stranger.owner
 	_, err = p.CreateServer(ctx, req)
-	refused("CreateServer in the network", err)
+	wantNotOwned(t, "CreateServer in the network", err)
 
 	// Not even the same name and nonce lead to another's server.
 	req.NetworkID = stranger.network.ID

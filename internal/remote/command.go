@@ -83,9 +83,14 @@ func (c *Client) run(ctx context.Context, command Command) error {
 			return err
 		}
 	}
-	if command.Line == "" {
+	switch {
+	case c.sudo && command.Line == "":
+		err = session.Start("sudo -n -i")
+	case c.sudo:
+		err = session.Start(`sudo -n -H env "SSH_CONNECTION=$SSH_CONNECTION" sh -c ` + Quote(command.Line))
+	case command.Line == "":
 		err = session.Shell()
-	} else {
+	default:
 		err = session.Start(command.Line)
 	}
 	if err != nil {

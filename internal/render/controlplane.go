@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"net/netip"
+	"slices"
 	"strings"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
@@ -85,7 +86,7 @@ func (b *builder) apiServerProfile() pki.Profile {
 			profile.Addresses = append(profile.Addresses, address)
 		}
 	}
-	for _, name := range b.c.Kubernetes.API.Names {
+	for _, name := range slices.Concat(b.c.Kubernetes.API.Names, b.c.EndpointNames) {
 		if address, err := netip.ParseAddr(name); err == nil {
 			profile.Addresses = append(profile.Addresses, address)
 		} else {
@@ -109,6 +110,7 @@ func (b *builder) apiServer() {
 		after:       []string{nodedoc.EtcdUnit},
 		flags:       b.c.Kubernetes.Flags.APIServer,
 		health:      httpsURL(loopback(), nodedoc.APIPort) + "/readyz",
+		watches:     serving,
 		command: []string{
 			b.program("kube-apiserver"),
 			"--advertise-address=" + b.meshAddress().String(),

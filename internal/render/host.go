@@ -78,8 +78,9 @@ table inet atoll {
 		udp sport 67 udp dport 68 accept comment "DHCP"
 		ip6 saddr fe80::/10 udp dport 546 accept comment "DHCPv6"
 		udp dport %[6]d accept comment "the mesh"
-		tcp dport { %[7]s } accept
-		iifname "%[1]s" ip saddr %[3]s accept
+		meta mark & %#[11]x != 0 accept comment "a balancer's port"
+		meta mark & %#[12]x != 0 meta l4proto 112 accept comment "VRRP"
+%[7]s		iifname "%[1]s" ip saddr %[3]s accept
 		tcp dport { %[8]d, %[9]d, %[10]d } drop comment "the roster and etcd are not for pods"
 		iifname "%[1]s" accept
 		iifname "veth*" ip saddr %[2]s accept
@@ -87,6 +88,7 @@ table inet atoll {
 	chain forward {
 		type filter hook forward priority filter; policy drop;
 		ct state established,related accept
+		meta mark & %#[11]x != 0 ct status dnat accept
 		iifname "%[1]s" accept
 		iifname "veth*" ip saddr %[2]s accept
 	}
@@ -97,15 +99,33 @@ table inet atoll {
 }
 `
 
+const sshPort = 22
+
+// openPort lets in the given ranges and the cluster's own machines or, with no ranges, all.
+func openPort(port int, from []netip.Prefix) string {
+	if len(from) == 0 {
+		return fmt.Sprintf("\t\ttcp dport %d accept\n", port)
+	}
+	rules := fmt.Sprintf("\t\ttcp dport %d meta mark & %#x != 0 accept\n", port, nodedoc.PeerMark)
+	for _, allowed := range from {
+		rules += fmt.Sprintf("\t\ttcp dport %d %s saddr %s accept\n", port, family(allowed.Addr()), allowed)
+	}
+	return rules
+}
+
 func (b *builder) firewall() {
-	open := "22"
+	// A static host's own port may be forwarded to the usual one on the way.
+	open := openPort(sshPort, b.c.Access.SSHFrom)
+	if port := int(b.m.Server.SSH.Port()); port != 0 && port != sshPort {
+		open += openPort(port, b.c.Access.SSHFrom)
+	}
 	if b.controlPlane() {
-		open += fmt.Sprint(", ", nodedoc.APIPort)
+		open += openPort(nodedoc.APIPort, b.c.Access.APIFrom)
 	}
 	network := b.c.Network
 	rules := b.text("/etc/atoll/firewall.nft", fmt.Sprintf(firewallRules,
 		nodedoc.MeshLink, network.PodRange(b.m.Entry.Slot), network.Mesh, network.Pods, network.Services,
-		nodedoc.MeshPort, open, nodedoc.RosterPort, nodedoc.EtcdPort, nodedoc.EtcdPeerPort))
+		nodedoc.MeshPort, open, nodedoc.RosterPort, nodedoc.EtcdPort, nodedoc.EtcdPeerPort, nodedoc.TrafficMark, nodedoc.PeerMark))
 	b.Document.Packages = append(b.Document.Packages, "nftables")
 	b.Document.Sysctls = append(b.Document.Sysctls, nodedoc.Sysctl{Name: "net.ipv4.ip_forward", Value: "1"})
 	b.Document.Units = append(b.Document.Units, nodedoc.Unit{

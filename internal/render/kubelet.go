@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"net/netip"
+	"strings"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/pki"
@@ -104,13 +105,18 @@ hostnameOverride: %q
 bindAddress: %q
 clusterCIDR: %q
 clientConnection: {kubeconfig: %q}
-nodePortAddresses: [%q]
+nodePortAddresses: %s
 `
 
 func (b *builder) kubeProxy() {
 	network := b.c.Network
 	kubeconfig, reads := b.kubeconfig("kube-proxy", nodedoc.ProxyPort, pki.Profile{CommonName: "system:kube-proxy", Client: true})
-	config := fmt.Sprintf(kubeProxyConfig, b.m.Name, b.meshAddress(), network.Pods, kubeconfig, network.Mesh)
+	// A cloud's balancer comes to the private address, where the firewall lets in nobody else.
+	ranges := []netip.Prefix{network.Mesh}
+	if private := b.m.Server.PrivateAddress; private.Is4() {
+		ranges = append(ranges, netip.PrefixFrom(private, 32))
+	}
+	config := fmt.Sprintf(kubeProxyConfig, b.m.Name, b.meshAddress(), network.Pods, kubeconfig, strings.Join(strings.Fields(toJSON(ranges)), " "))
 	if b.m.Host.SharedKernel {
 		config += "# The size of the connection table is the host's to set.\nconntrack: {maxPerCore: 0}\n"
 	}

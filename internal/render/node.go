@@ -14,7 +14,10 @@ type Cluster struct {
 	Identity   world.Identity
 	Network    spec.Network
 	Kubernetes spec.Kubernetes
-	Source     spec.Source
+	Access     spec.Access
+	// EndpointNames are the names and addresses of the balancers in front of the API.
+	EndpointNames []string
+	Source        spec.Source
 	// Agents maps an architecture to the SHA-256 of the agent for it.
 	Agents map[string]string
 	// MTU is that of the mesh and of pods.
@@ -32,6 +35,17 @@ type Machine struct {
 	Version spec.Version
 }
 
+// IsNode reports whether the machine runs Kubernetes.
+func (m Machine) IsNode() bool { return spec.Role(m.Entry.Role).IsNode() }
+
+// Kubernetes is the version that the machine runs, or empty if it is no Node.
+func (m Machine) Kubernetes() string {
+	if !m.IsNode() {
+		return ""
+	}
+	return m.Version.String()
+}
+
 // Node is a node document, and how to get the content that it only describes.
 type Node struct {
 	Document nodedoc.Document
@@ -42,7 +56,7 @@ type Node struct {
 // Document renders a machine's node document.
 func Document(c *Cluster, m Machine) Node {
 	b := builder{c: c, m: m, release: release.For(m.Version, c.Source), Node: Node{
-		Document: nodedoc.Document{Format: nodedoc.Format, ClusterID: c.Identity.ClusterID, Machine: m.Name, Kubernetes: m.Version.String(), Files: make([]nodedoc.File, 0, 48)},
+		Document: nodedoc.Document{Format: nodedoc.Format, ClusterID: c.Identity.ClusterID, Machine: m.Name, Kubernetes: m.Kubernetes(), Files: make([]nodedoc.File, 0, 48)},
 		Supplies: make(map[string]Supply, 48),
 	}}
 	b.firewall()
@@ -59,9 +73,11 @@ func Document(c *Cluster, m Machine) Node {
 			b.controllers()
 		}
 	}
-	b.containerd()
-	b.kubelet()
-	b.kubeProxy()
+	if m.IsNode() {
+		b.containerd()
+		b.kubelet()
+		b.kubeProxy()
+	}
 	b.agent()
 	return b.Node
 }

@@ -47,8 +47,10 @@ func TestEveryCredentialRestartsAUnit(t *testing.T) {
 	for _, file := range node.Document.Files {
 		switch node.Supplies[file.Origin].(type) {
 		case Certificate, Key, Authority:
-			if !slices.ContainsFunc(node.Document.Units, func(u nodedoc.Unit) bool { return slices.Contains(u.Inputs, file.Path) }) {
-				t.Errorf("no unit reads %s", file.Path)
+			// The API server watches its serving certificate.
+			watched := file.Path == pkiDir+"/apiserver.pem"
+			if watched == slices.ContainsFunc(node.Document.Units, func(u nodedoc.Unit) bool { return slices.Contains(u.Inputs, file.Path) }) {
+				t.Errorf("%s restarts no unit, or is watched and does", file.Path)
 			}
 		}
 	}

@@ -26,6 +26,8 @@ func Roster(network spec.Network, record *world.Record) nodedoc.Roster {
 			MeshAddress:    network.MeshAddress(entry.Slot),
 			Pods:           network.PodRange(entry.Slot),
 			ControlPlane:   entry.Role == string(spec.ControlPlane),
+			// A relay sees what it passes on, so workers come last.
+			RelayRank: slices.Index([]spec.Role{spec.Bastion, spec.ControlPlane, spec.BalancerRole, spec.Worker}, spec.Role(entry.Role)),
 		})
 	}
 	return roster

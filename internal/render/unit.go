@@ -28,6 +28,8 @@ type service struct {
 	settings []string
 	// reads lists the files that the unit reads but its command does not name.
 	reads []string
+	// watches is a file that the program reads again by itself, so that its change restarts nothing.
+	watches string
 }
 
 func (b *builder) service(s service) {
@@ -63,7 +65,7 @@ func (b *builder) inputs(s service) []string {
 	}
 	var inputs []string
 	for _, file := range b.Document.Files {
-		if slices.Contains(named, file.Path) {
+		if slices.Contains(named, file.Path) && file.Path != s.watches {
 			inputs = append(inputs, file.Path)
 		}
 	}

@@ -49,12 +49,14 @@ func (p *process) onMachine(ctx context.Context, call string, target world.Serve
 }
 
 func (r *reality) report(s *server) world.Report {
-	report := world.Report{Host: world.Host{Arch: "amd64"}, MeshKey: s.ID, BootID: s.bootID(), RosterRevision: s.roster.Revision, RecordRevision: s.recordRevision()}
+	report := world.Report{Host: world.Host{Arch: "amd64"}, MeshKey: s.meshKey(), BootID: s.bootID(), RosterRevision: s.roster.Revision, RecordRevision: s.recordRevision()}
 	if s.doc == nil {
 		return report
 	}
-	report.Manifest, report.Kubernetes = s.doc.manifest, s.doc.version.String()
-	report.Certificates = []world.Certificate{{Path: "cert", NotAfter: s.doc.expires}}
+	report.Manifest = s.doc.manifest
+	if report.Traffic = r.trafficReport(s); s.isNode() {
+		report.Kubernetes, report.Certificates = s.doc.version.String(), []world.Certificate{{Path: "cert", NotAfter: s.doc.expires}}
+	}
 	for _, unit := range []string{"atoll-mesh", "etcd", "kube-apiserver", "kubelet"} {
 		switch {
 		case !s.has(unit):
@@ -97,7 +99,7 @@ func (a agents) Configure(ctx context.Context, d engine.Delivery, _ func(string)
 	manifest := d.Node.Document.Manifest()
 	err = a.onMachine(ctx, "configure", d.Server, func(s *server) error {
 		next := &document{manifest: manifest, up: map[string]time.Time{}, expires: time.Now().Add(a.spec.Kubernetes.CertificateLifetime.Duration)}
-		if err := next.version.UnmarshalText([]byte(d.Node.Document.Kubernetes)); err != nil {
+		if err := next.version.UnmarshalText([]byte(d.Node.Document.Kubernetes)); err != nil && s.isNode() {
 			return err
 		}
 		if s.doc != nil && !d.Renew {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/netip"
 	"slices"
 
 	"github.com/atoll-project/atoll/internal/provider"
@@ -22,9 +21,11 @@ func (c cloud) Project(context.Context) (string, error) { return "project", nil 
 
 func (c cloud) Inventory(ctx context.Context) (inventory world.Inventory, err error) {
 	err = c.read(ctx, "list "+c.site, func() error {
-		inventory.Networks = slices.Clone(c.networks)
+		inventory.Networks, inventory.Addresses, inventory.Balancers = slices.Clone(c.networks), slices.Clone(c.addresses), slices.Clone(c.balancers)
 		for _, s := range c.servers {
-			inventory.Servers = append(inventory.Servers, s.Server)
+			if !s.SSH.IsValid() {
+				inventory.Servers = append(inventory.Servers, s.Server)
+			}
 		}
 		return nil
 	})
@@ -62,7 +63,7 @@ func (c cloud) DeleteNetwork(ctx context.Context, owner world.Owner, id string) 
 		case i < 0:
 		case c.networks[i].Owner.ClusterID == foreignID:
 			c.violate("another's network was deleted")
-		case slices.ContainsFunc(c.servers, func(s *server) bool { return s.Tags.Owner == owner }):
+		case slices.ContainsFunc(c.servers, func(s *server) bool { return s.Tags.Owner == owner }) || (owner.Site == "a" && len(c.addresses)+len(c.balancers) > 0):
 			return errors.New("the network has servers")
 		default:
 			c.networks = slices.Delete(c.networks, i, i+1)
@@ -81,8 +82,8 @@ func (c cloud) CreateServer(ctx context.Context, req provider.ServerRequest) (wo
 		if !slices.ContainsFunc(c.networks, func(n world.Network) bool { return n.ID == req.NetworkID && n.Owner == req.Tags.Owner }) {
 			return errors.New("there is no such network of this owner")
 		}
-		n := c.next()
-		address := netip.AddrFrom4([4]byte{192, 168, byte(n >> 8), byte(n)})
+		address := c.newIP()
+		n := c.serial
 		s := &server{nonce: req.Nonce, image: req.Image, asides: map[string]*membership{}, Server: world.Server{
 			// IDs do not sort by age.
 			ID: fmt.Sprintf("srv-%03d", n*7919%1000), Tags: req.Tags, Address: address, PrivateAddress: address, Region: c.site, Zone: req.Zone, Size: req.Size,

@@ -112,7 +112,9 @@ func (a api) Drain(ctx context.Context, via []world.Server, name string, timeout
 
 func (a api) DeleteNode(ctx context.Context, via []world.Server, name string) error {
 	return a.change(ctx, "delete the Node "+name, via, func(db *database) error {
-		if slices.ContainsFunc(a.own(), func(s *server) bool { return s.name() == name && s.doc != nil }) {
+		if slices.ContainsFunc(a.own(), func(s *server) bool {
+			return s.name() == name && s.doc != nil && (!s.SSH.IsValid() || !a.asked["forget "+name])
+		}) {
 			a.violate("the Node of %s was deleted while its server exists", name)
 		}
 		if !db.nodes[name].Own && name == foreignNode {

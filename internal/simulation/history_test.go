@@ -17,9 +17,11 @@ type history struct {
 	Seed                   uint64
 	ControlPlanes, Workers int
 	Namesake               bool
-	First                  faults
-	Events                 []event
-	Destroy                faults
+	// Balancer is the number of the one that the cluster starts with, or negative.
+	Balancer int
+	First    faults
+	Events   []event
+	Destroy  faults
 }
 
 // event is something that happens, and then perhaps a command with its faults.
@@ -65,6 +67,7 @@ func histories() *rapid.Generator[history] {
 			Kind: rapid.SampledFrom([]string{
 				"workers", "control planes", "blow", "size", "control size", "version", "flag", "second site", "rollout", "zones", "labels", "rename",
 				"budget", "stock", "months pass", "orphan member", "foreign node", "delete node", "nothing",
+				"balancer", "balancer", "no balancer", "edge", "name", "address", "endpoint", "hosts",
 			}).Draw(t, "kind"),
 			N:       rapid.IntRange(0, 39).Draw(t, "n"),
 			Command: rapid.SampledFrom([]string{"apply", "apply", "apply", "none", "replace", "reboot", "backup", "restore", "infrastructure"}).Draw(t, "command"),
@@ -77,6 +80,7 @@ func histories() *rapid.Generator[history] {
 			ControlPlanes: rapid.SampledFrom([]int{1, 3, 3, 5}).Draw(t, "control planes"),
 			Workers:       rapid.IntRange(0, 3).Draw(t, "workers"),
 			Namesake:      rapid.Bool().Draw(t, "namesake"),
+			Balancer:      rapid.IntRange(-8, 15).Draw(t, "balancer"),
 			First:         faultsOf(t),
 			Events:        rapid.SliceOfN(events, 0, 5).Draw(t, "events"),
 			Destroy:       faultsOf(t),
@@ -89,7 +93,8 @@ apiVersion: atoll/v1
 kind: Cluster
 name: sim
 kubernetes: {version: 1.32.3}
-providers: {a: {local: {}}, b: {local: {mtu: 1400}}}
+providers: {a: {local: {}}, b: {local: {mtu: 1400}}, rack: {static: {}}}
+dns: {sim.example: {rfc2136: {server: 192.0.2.53, keyName: key, secret: {env: KEY}}}}
 pools:
   control: {provider: a, role: control-plane, count: 1, zones: [x, y, z]}
   web: {provider: a, count: 1, zones: [x, y], rollout: {drainTimeout: 1m}}
@@ -102,6 +107,12 @@ func (r *reality) edit(change func(*spec.Cluster)) {
 		r.violate("the spec does not survive JSON: %v", err)
 	}
 	change(next)
+	// An edit that validate would refuse, such as a balancer on an empty pool, is not made.
+	if data, _ := json.Marshal(next); len(next.Balancers) > 0 || next.Kubernetes.API.Balancer != "" {
+		if _, err := spec.Parse("edited.json", data); err != nil {
+			return
+		}
+	}
 	r.spec = next
 }
 
@@ -161,7 +172,10 @@ func (r *reality) happen(e event) {
 			delete(db.nodes, pick(e.N, own...).name())
 		}
 	default:
-		r.edit(func(c *spec.Cluster) { editCluster(c, e) })
+		r.edit(func(c *spec.Cluster) {
+			editCluster(c, e)
+			editTraffic(c, e)
+		})
 	}
 }
 
@@ -195,14 +209,14 @@ func (r *reality) strike(kind blow, victim int) {
 	if len(own) == 0 {
 		return
 	}
-	r.lastBlow = time.Now()
+	r.lastBlow, r.wounded = time.Now(), true
 	if kind != hostRestart {
 		own = []*server{pick(victim, own...)}
 	}
 	for _, s := range own {
 		r.log("blow %d to %s", kind, s.name())
 		switch s.loseVote(); {
-		case kind == cutOff:
+		case kind == cutOff || (s.SSH.IsValid() && kind != deleted):
 			s.cutOff = true
 		case kind == deleted:
 			r.remove(s)

@@ -80,6 +80,7 @@ func (o *operator) run(name string, f faults, goal plan.Goal, aim aim) error {
 	if !errors.Is(err, errDeclined) && name != "backup" {
 		o.applied = o.spec
 		o.well = err == nil && f == faults{} && !goal.InfrastructureOnly
+		o.wounded = o.wounded && (err != nil || goal.InfrastructureOnly)
 		o.rebuilding = o.rebuilding && (err != nil || goal.InfrastructureOnly)
 	}
 	return err
@@ -88,7 +89,8 @@ func (o *operator) run(name string, f faults, goal plan.Goal, aim aim) error {
 func (p *process) engine() *engine.Engine {
 	return &engine.Engine{
 		Vault: vault{p}, Machines: agents{p}, Kubernetes: api{p}, Etcd: etcd{p}, Backups: backups{p},
-		Providers: map[string]provider.Provider{"a": cloud{p, "a"}, "b": cloud{p, "b"}},
+		Providers: map[string]provider.Provider{"a": cloud{p, "a"}, "b": cloud{p, "b"}, rackSite: rack{p}},
+		Zones:     map[string]engine.Zone{zoneName: zone{p}},
 	}
 }
 
@@ -156,7 +158,7 @@ func (o *operator) request(verb, name string, n int, f faults) error {
 		case verb == "reboot" && agent.Is == world.Present:
 			goal.Request.RebootFrom = agent.Value.BootID
 		case verb == "forget" && agent.Is != world.Present:
-			goal.Request.Fate, o.asked[name], o.asked["forget "+name] = world.ToForget, true, true
+			goal.Request.Fate, goal.Abandon, o.asked[name], o.asked["forget "+name] = world.ToForget, []string{name}, true, true
 		default:
 			return errDeclined
 		}
@@ -213,7 +215,11 @@ var advice = regexp.MustCompile(`atoll (recover --from-machine|backup restore|ma
 // reports false only if the data is gone, and there is no backup.
 func (o *operator) settle() bool {
 	var err error
-	for range 12 {
+	for try := range 12 {
+		if o.Lock(); try%3 == 2 && o.identity != nil {
+			o.repairHosts()
+		}
+		o.Unlock()
 		if err = o.apply(faults{}); err == nil {
 			return true
 		}

@@ -116,7 +116,7 @@ func (p *process) write(ctx context.Context, call string, toCloud bool, effect f
 	}
 	land := func() error {
 		p.writes++
-		err := p.keepingQuorum(call, effect)
+		err := p.keepingQuorum(call, func() error { return p.keepingTraffic(call, effect) })
 		p.log("  %s: %v", call, err)
 		return err
 	}

@@ -53,6 +53,9 @@ func (r *reality) poolOf(s *server) (string, spec.Pool, bool) {
 // wanted reports whether a server is as its pool's are to be.
 func (r *reality) wanted(s *server) bool {
 	_, pool, exists := r.poolOf(s)
+	if _, listed := pool.Hosts[s.name()]; s.SSH.IsValid() {
+		return listed && !r.condemned[s.name()]
+	}
 	return exists && !r.condemned[s.name()] && pool.Size == s.Size && pool.Image == s.image && pool.Provider == s.Tags.Owner.Site && slices.Contains(pool.Zones, s.Zone)
 }
 
@@ -89,6 +92,9 @@ func (p *process) checkDeletion(s *server) {
 // checkWanted judges a deletion when it is asked for, since it may land after the world has moved on.
 func (p *process) checkWanted(s *server) {
 	db := p.live()
+	if s != nil {
+		p.checkNoBackend(s)
+	}
 	if s == nil || db == nil || p.excused() || !s.alive() || s.doc == nil {
 		return
 	}
@@ -114,7 +120,7 @@ func (p *process) checkCapacity(h plan.Header) {
 	s := p.servers[i]
 	_, pool, exists := p.poolOf(s)
 	allowed := pool.Rollout.Unavailable
-	if !h.Destructive {
+	if !h.Destructive || s.SSH.IsValid() {
 		allowed = max(allowed, 1)
 	}
 	// A failed report makes a machine look unhealthy, and those go first.
@@ -142,7 +148,7 @@ func (p *process) checkCreation(s *server) {
 }
 
 func (p *process) checkDocument(s *server, next *document) {
-	if !p.born() {
+	if !p.born() || !s.isNode() {
 		return
 	}
 	if s.doc != nil && (next.version.Minor < s.doc.version.Minor || next.version.Minor > s.doc.version.Minor+1) {

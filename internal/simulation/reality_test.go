@@ -32,6 +32,7 @@ type reality struct {
 	databases   []*database
 	backups     []snapshot
 	serial      int
+	entrances
 
 	// advanced is when the machines last did what they do by themselves.
 	advanced time.Time
@@ -49,6 +50,9 @@ type reality struct {
 	asked, condemned map[string]bool
 	// lastBlow is when the history last killed something, which Atoll cannot know at once.
 	lastBlow time.Time
+	// wounded is set from a blow until the next apply that succeeds. A machine that was
+	// down comes back with the part in the balancers that it had, which no guard can prevent.
+	wounded bool
 	// budgetBlocks and outOfStock are troubles that last until the history ends them.
 	budgetBlocks, outOfStock bool
 }
@@ -71,6 +75,11 @@ type server struct {
 	asides map[string]*membership
 	// registers is set from the kubelet's start until it has a Node.
 	registers bool
+	// key tells the mesh keys of one host's lives apart.
+	key           int
+	traffic       world.Traffic
+	trafficDigest string
+	sharesSince   time.Time
 }
 
 // document is what a node document makes of a machine.
@@ -145,6 +154,8 @@ func (r *reality) own() []*server {
 
 func (s *server) name() string         { return s.Tags.Machine }
 func (s *server) controlPlane() bool   { return s.Tags.Role == string(spec.ControlPlane) }
+func (s *server) isNode() bool         { return s.Tags.Role != "balancer" }
+func (s *server) meshKey() string      { return fmt.Sprint(s.ID, s.key) }
 func (s *server) alive() bool          { return s.State == world.ServerRunning && !s.cutOff }
 func (s *server) bootID() string       { return s.ID + " boot " + strconv.Itoa(s.boots) }
 func (s *server) has(unit string) bool { return s.doc != nil && !s.doc.up[unit].IsZero() }
@@ -230,7 +241,7 @@ func (r *reality) live() *database {
 }
 
 func knows(a, b *server) bool {
-	return a == b || slices.ContainsFunc(a.roster.Peers, func(p nodedoc.Peer) bool { return p.Key == b.ID })
+	return a == b || slices.ContainsFunc(a.roster.Peers, func(p nodedoc.Peer) bool { return p.Key == b.meshKey() })
 }
 
 func meshed(a, b *server) bool {

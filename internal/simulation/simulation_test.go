@@ -4,6 +4,7 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"net/netip"
 	"os"
 	"runtime"
 	"runtime/debug"
@@ -56,7 +57,8 @@ func TestHistories(t *testing.T) {
 		rapid.SyncTest(t, func(t *rapid.T) { play(t, h, first, counts) })
 	})
 	t.Logf("%d histories, of which %d kept their data and converged; %d plans compared with their runs; steps: %v", counts.histories, counts.converged, counts.compared, counts.steps)
-	for _, step := range []string{"create etcd", "update etcd", "delete etcd", "delete machine", "update machine", "delete node", "create backup", "update pool"} {
+	for _, step := range []string{"create etcd", "update etcd", "delete etcd", "delete machine", "update machine", "delete node", "create backup", "update pool",
+		"update traffic", "delete balancer", "delete address", "delete dns", "update endpoint"} {
 		if counts.histories >= 500 && counts.steps[step] == 0 {
 			t.Errorf("no history had the step %q", step)
 		}
@@ -73,12 +75,13 @@ func TestACrashAtEveryWrite(t *testing.T) {
 		"create":  nil,
 		"replace": {{Kind: "size"}, {Kind: "control size", Command: "apply"}},
 		"upgrade": {{Kind: "version", N: 1, Command: "apply"}},
+		"balance": {{Kind: "balancer"}, {Kind: "endpoint", Command: "apply"}, {Kind: "balancer", N: 21, Command: "apply"}},
 		"restore": {{Command: "backup"}, {Kind: "blow", N: int(deleted), Command: "restore"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			for at, crashed := 1, true; crashed; at++ {
 				for _, crash := range []timing{before, after, inFlight} {
-					h := history{ControlPlanes: 1, Workers: 1, Events: slices.Clone(events)}
+					h := history{ControlPlanes: 1, Workers: 1, Balancer: -1, Events: slices.Clone(events)}
 					f := &h.First
 					if len(events) > 0 {
 						f = &h.Events[len(events)-1].Faults
@@ -102,6 +105,7 @@ type reporter interface {
 
 func play(t reporter, h history, first *spec.Cluster, counts *tally) (crashes int) {
 	o := &operator{reality: &reality{seed: h.Seed, spec: first, asked: map[string]bool{}, condemned: map[string]bool{}}, well: true, tally: counts}
+	o.names, o.cached = world.Zone{foreignName: {Addresses: []netip.Addr{netip.MustParseAddr("192.0.2.25")}}}, map[netip.Addr]time.Time{}
 	defer o.late.Wait()
 	check := func() {
 		o.Lock()
@@ -117,6 +121,10 @@ func play(t reporter, h history, first *spec.Cluster, counts *tally) (crashes in
 	counts.histories++
 	o.editPool("control", func(p *spec.Pool) { p.Count = h.ControlPlanes })
 	o.editPool("web", func(p *spec.Pool) { p.Count = h.Workers })
+	if h.Balancer >= 0 {
+		o.happen(event{Kind: "balancer", N: h.Balancer})
+		o.happen(event{Kind: "endpoint", N: int(h.Seed % 3)})
+	}
 	if h.Namesake {
 		o.addNamesake()
 	}
@@ -141,6 +149,9 @@ func play(t reporter, h history, first *spec.Cluster, counts *tally) (crashes in
 	o.late.Wait()
 	o.budgetBlocks, o.outOfStock = false, false
 	o.edit(func(c *spec.Cluster) { c.Kubernetes.Flags.APIServer = nil })
+	if slices.Contains(o.spec.NamesIn(zoneName), foreignName) {
+		o.happen(event{Kind: "name"})
+	}
 	if o.settle() {
 		counts.converged++
 		o.checkConverged()
@@ -148,12 +159,17 @@ func play(t reporter, h history, first *spec.Cluster, counts *tally) (crashes in
 	check()
 
 	_ = o.run("destroy", h.Destroy, plan.Goal{Destroy: true}, nil)
-	o.late.Wait()
+	if o.late.Wait(); o.hostIsDown() && o.identity != nil {
+		o.repairHosts()
+	}
 	if err := o.run("destroy", faults{}, plan.Goal{Destroy: true}, nil); err != nil {
 		o.violate("destroy: %v", err)
 	}
 	if foreign := len(o.servers); len(o.own()) > 0 || o.identity != nil || o.localRecord != nil || len(o.networks) != foreign/2 || (foreign == 2) != h.Namesake {
 		o.violate("destroy left %d servers and the networks %v", len(o.servers), o.networks)
+	}
+	if len(o.addresses)+len(o.balancers) > 0 || len(o.names) != 1 {
+		o.violate("destroy left %+v", o.entrances)
 	}
 	check()
 	return o.crashes
@@ -163,9 +179,11 @@ func play(t reporter, h history, first *spec.Cluster, counts *tally) (crashes in
 func (o *operator) checkConverged() {
 	o.advanced = time.Time{}
 	o.advance()
-	db, own, wanted := o.live(), o.own(), 0
+	db, own, wanted, nodes := o.live(), o.own(), 0, 0
 	for _, pool := range o.spec.Pools {
-		wanted += pool.Count
+		if wanted += pool.Count; pool.Role.IsNode() {
+			nodes += pool.Count
+		}
 	}
 	if db == nil || len(own) != wanted || len(db.members) != o.spec.ControlPlaneCount() {
 		o.violate("there are %d servers for %d machines, and etcd is %+v", len(own), wanted, db)
@@ -174,14 +192,18 @@ func (o *operator) checkConverged() {
 	for _, s := range own {
 		name, pool, _ := o.poolOf(s)
 		n := db.nodes[s.name()].seen()
+		if !s.isNode() && o.wanted(s) && s.runs("atoll-mesh") && len(s.roster.Peers) == wanted {
+			continue
+		}
 		if !o.wanted(s) || !s.runs("kubelet") || !s.trusted() || s.doc.version != o.spec.Kubernetes.Version || (s.controlPlane() && !o.servesAPI(s)) ||
 			!n.Ready || n.Cordon != world.Uncordoned || n.Marks.Labels["atoll/pool"] != name || n.Marks.Labels["n"] != pool.Labels["n"] || len(s.roster.Peers) != wanted {
 			o.violate("%s is not as specified: %+v with the Node %+v", s.name(), s.Server, n)
 		}
 	}
-	if delete(db.nodes, foreignNode); len(db.nodes) != wanted {
-		o.violate("there are %d Nodes for %d machines", len(db.nodes), wanted)
+	if delete(db.nodes, foreignNode); len(db.nodes) != nodes {
+		o.violate("there are %d Nodes for %d machines", len(db.nodes), nodes)
 	}
+	o.checkEntrances()
 	before := o.writes
 	if err := o.run("apply again", faults{}, plan.Goal{}, func(goal *plan.Goal, w *world.World) error {
 		if p, err := plan.Predict(goal, w, time.Now()); err != nil || !p.Empty() {

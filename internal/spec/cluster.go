@@ -14,11 +14,15 @@ type Cluster struct {
 	APIVersion string              `json:"apiVersion" required:"true" enum:"atoll/v1" doc:"The version of this file's format."`
 	Kind       string              `json:"kind" required:"true" enum:"Cluster" doc:"What this file describes."`
 	Name       string              `json:"name" required:"true" example:"demo" doc:"The cluster's name, which starts the name of each machine: lower-case letters, digits and hyphens."`
+	Access     Access              `json:"access,omitzero" doc:"Who may reach the machines."`
 	Kubernetes Kubernetes          `json:"kubernetes" doc:"The Kubernetes that the cluster runs."`
 	Network    Network             `json:"network" doc:"The cluster's own addresses and names. None can change after creation."`
 	Downloads  Downloads           `json:"downloads" doc:"Where the programs that machines run come from."`
 	Providers  map[string]Provider `json:"providers" required:"true" example:"{here: {local: {}}}" doc:"The places where machines run, by name."`
 	Pools      map[string]Pool     `json:"pools" required:"true" example:"{control: {provider: here, role: control-plane, count: 1}}" doc:"Groups of identical machines, by name."`
+	Addresses  map[string]Address  `json:"addresses,omitempty" example:"{www: {provider: here}}" doc:"Floating addresses, by name."`
+	Balancers  map[string]Balancer `json:"balancers,omitempty" example:"{api: {provider: here, listeners: {api: {port: 6443, to: api}}}}" doc:"Load balancers, by name."`
+	DNS        map[string]Zone     `json:"dns,omitempty" doc:"The DNS zones that the balancers' names are in, by domain."`
 	Backups    Backups             `json:"backups" doc:"Backups of etcd."`
 	Controller Controller          `json:"controller" doc:"The part of Atoll that runs inside the cluster."`
 }

@@ -87,6 +87,10 @@ func (d *decoder) value(node *yaml.Node, out reflect.Value, f field, at *place) 
 	case !at.given && out.Kind() == reflect.String:
 	case at.given && node.Kind == yaml.ScalarNode && out.Type() == reflect.TypeFor[FlagValues]():
 		out.Set(reflect.ValueOf(FlagValues{node.Value}))
+	case at.given && node.Kind == yaml.ScalarNode && out.Type() == reflect.TypeFor[Backends]():
+		if node.Value != apiBackends {
+			d.refuse(at, &fault{"unknown backends " + quote(node.Value), "write api, or as in `" + f.example + "`"})
+		}
 	case !at.given || node.Kind != kind:
 		d.refuse(at, mismatch(node, f, kind))
 	case kind == yaml.ScalarNode:
@@ -143,7 +147,7 @@ func (d *decoder) field(e entry, section reflect.Value, f field, at *place) bool
 	defer at.distrustIf(e.repeated)
 	value := resolve(e.value)
 	// A bare `local:` selects that cloud; any other null is as if left out.
-	if isNull(value) && f.typ.Kind() != reflect.Pointer {
+	if isNull(value) && !f.typ.Implements(reflect.TypeFor[cloud]()) {
 		return false
 	}
 	if wrong := plannedValueFault(section.Type(), f.name, value); wrong != nil {

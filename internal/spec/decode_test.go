@@ -129,16 +129,16 @@ func TestPlannedFieldsAreRefused(t *testing.T) {
 		refused("api", edit("kubernetes:", "kubernetes:\n  api: {oidc: {}}"), "5:9: kubernetes.api.oidc"+not),
 		refused("cni", base+"network: {cni: none}\n", "17:11: network.cni"+not),
 		refused("cloud", edit("local: {}", "openstack: {}")+"    size: m1.large\n", "8:5: providers.here.openstack"+not),
-		refused("hosts for count", edit("count: 2", "hosts: {}"), "16:5: pools.workers.hosts"+not),
+		refused("operators", base+"access: {operators: {}}\n", "17:10: access.operators"+not),
 		refused("range", edit("count: 2", "count: {min: 1, max: 2}"), "16:12: pools.workers.count"+not),
-		refused("role", base+"    role: bastion\n", "17:11: pools.workers.role"+not),
+		refused("DNS service", base+"dns: {a.example: {cloudflare: {}}}\n", `17:19: dns["a.example"].cloudflare`+not),
 		refused("controller", base+"controller: {enabled: true, git: {}}\n", "17:23: controller.enabled"+not, "17:29: controller.git"+not),
 		refused("newer format", edit("atoll/v1", "atoll/v2"), "1:13: apiVersion|upgrade Atoll"),
 	}
-	for _, key := range strings.Fields("protect access machineDefaults addresses balancers services dns addons") {
+	for _, key := range strings.Fields("protect machineDefaults services addons") {
 		cases = append(cases, refused(key, base+key+":\n", "17:1: "+key+not))
 	}
-	for _, key := range strings.Fields("publicAddress sysctls") {
+	for _, key := range strings.Fields("files sysctls") {
 		cases = append(cases, refused(key, base+"    "+key+": x\n", "17:5: pools.workers."+key+not))
 	}
 	runRefusals(t, cases...)
@@ -161,7 +161,7 @@ func TestWrongValues(t *testing.T) {
 			"1:1: kubernetes.version|missing", "1:1: providers|missing", "1:1: pools|missing"),
 		refused("no providers", edit("providers:\n  here:\n    local: {}", "providers: {}"), "6:12: providers|missing or empty"),
 		refused("enum", edit("control-plane", "controlPlane"), `12:11: pools.control.role|did you mean "control-plane"?`),
-		refused("enum far off", edit("control-plane", "master"), `12:11: pools.control.role|use "control-plane" or "worker"`),
+		refused("enum far off", edit("control-plane", "master"), `12:11: pools.control.role|use "control-plane", "worker", "balancer" or "bastion"`),
 		refused("boolean", edit("local: {}", "local: {internet: 1}"), "8:23: providers.here.local.internet|true or false"),
 		refused("scalar for a list", base+"    zones: a\n", "17:12: pools.workers.zones|`[a, b]`"),
 		refused("list for a mapping", base+"    labels: [a=b]\n", "17:13: pools.workers.labels|`{tier: web}`"),

@@ -64,7 +64,7 @@ func problemsOf(t *testing.T, text string) spec.Problems {
 }
 
 func diff(want, got *spec.Cluster) string {
-	return cmp.Diff(want, got, cmpopts.EquateComparable(netip.Prefix{}))
+	return cmp.Diff(want, got, cmpopts.EquateComparable(netip.Prefix{}, netip.Addr{}))
 }
 
 // refusal is a spec and every line that it must give, each as "line:column: path|words of the message".

@@ -18,7 +18,8 @@ type Kubernetes struct {
 
 // API says how the Kubernetes API is reached.
 type API struct {
-	Names []string `json:"names,omitempty" example:"[api.shop.example]" doc:"Further DNS names and addresses for the API's certificate."`
+	Balancer string   `json:"balancer,omitempty" example:"api" doc:"The balancer that kubeconfigs point at. Left out, they point at a control-plane machine."`
+	Names    []string `json:"names,omitempty" example:"[api.shop.example]" doc:"Further DNS names and addresses for the API's certificate."`
 }
 
 // Flags holds further flags for each program.

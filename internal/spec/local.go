@@ -16,7 +16,7 @@ type Local struct {
 const (
 	localSiteCapacity = 230
 	localSmallestDisk = 4
-	localDefaultZone  = "a"
+	defaultZone       = "a"
 )
 
 // LocalSizes lists the sizes of local machines, the default first.
@@ -27,6 +27,8 @@ func LocalImages() []string {
 	return []string{"debian-12", "debian-13", "debian-12-minimal", "debian-13-minimal"}
 }
 
+func (*Local) offers() offers { return offers{allocates: true, balances: true} }
+
 func (*Local) fillPool(pool *Pool, at *place) {
 	if !at.at("size").given {
 		pool.Size = LocalSizes()[0]
@@ -35,7 +37,7 @@ func (*Local) fillPool(pool *Pool, at *place) {
 		pool.Image = LocalImages()[0]
 	}
 	if !at.at("zones").given {
-		pool.Zones = []string{localDefaultZone}
+		pool.Zones = []string{defaultZone}
 	}
 }
 

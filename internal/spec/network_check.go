@@ -16,11 +16,19 @@ func parseRange(text string) (netip.Prefix, *fault) {
 	prefix, err := netip.ParsePrefix(text)
 	switch {
 	case err != nil:
-		return prefix, &fault{quote(text) + " is not an address range", "write an IPv4 address and a prefix length, as in 10.128.0.0/13"}
+		return prefix, &fault{quote(text) + " is not an address range", "write an address and a prefix length, as in 10.128.0.0/13"}
 	case prefix != prefix.Masked():
 		return prefix, &fault{text + " does not start at the first address of its range", "write " + prefix.Masked().String()}
 	}
 	return prefix, nil
+}
+
+func parseAddress(text string) (netip.Addr, *fault) {
+	address, err := netip.ParseAddr(text)
+	if err != nil || address.Zone() != "" || address.Is4In6() || address.IsUnspecified() || address.IsMulticast() || address.IsLinkLocalUnicast() {
+		return netip.Addr{}, &fault{quote(text) + " is not the IP address of one host", "write it in digits, with no prefix length or port, as in 198.51.100.11"}
+	}
+	return address, nil
 }
 
 func checkNetwork(r *report, c *Cluster, root *place) {

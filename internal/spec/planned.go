@@ -3,7 +3,6 @@ package spec
 import (
 	"reflect"
 	"regexp"
-	"slices"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -13,9 +12,13 @@ import (
 func plannedFields(section reflect.Type) []string {
 	switch section {
 	case reflect.TypeFor[Cluster]():
-		return []string{"protect", "access", "machineDefaults", "addresses", "balancers", "services", "dns", "addons"}
+		return []string{"protect", "machineDefaults", "services", "addons"}
+	case reflect.TypeFor[Access]():
+		return []string{"operators"}
+	case reflect.TypeFor[Zone]():
+		return []string{"cloudflare", "provider"}
 	case reflect.TypeFor[API]():
-		return []string{"balancer", "oidc"}
+		return []string{"oidc"}
 	case reflect.TypeFor[Backups]():
 		return []string{"every"}
 	case reflect.TypeFor[Secret]():
@@ -25,24 +28,13 @@ func plannedFields(section reflect.Type) []string {
 	case reflect.TypeFor[Network]():
 		return []string{"cni"}
 	case reflect.TypeFor[Provider]():
-		return []string{"cloudscale", "openstack", "hetzner", "aws", "gcp", "static", "network", "ssh"}
+		return []string{"cloudscale", "openstack", "hetzner", "aws", "gcp", "network"}
 	case reflect.TypeFor[Pool]():
-		return []string{
-			"hosts", "publicAddress",
-			"proxy", "trustedCAs", "registries", "sysctls", "files",
-		}
+		return []string{"proxy", "trustedCAs", "registries", "sysctls", "files"}
 	case reflect.TypeFor[Controller]():
 		return []string{"repairAfter", "git"}
 	}
 	return nil
-}
-
-// standsInFor names the required field that a planned one takes the place of, or "".
-func standsInFor(planned string) string {
-	if planned == "hosts" {
-		return "count"
-	}
-	return ""
 }
 
 var laterFormat = regexp.MustCompile(`^atoll/v([2-9]|[1-9][0-9]+)((alpha|beta)[0-9]+)?$`)
@@ -55,9 +47,6 @@ func plannedValueFault(section reflect.Type, name string, value *yaml.Node) *fau
 			return unsupported("the newer format "+quote(value.Value), "upgrade Atoll")
 		}
 	case reflect.TypeFor[Pool]():
-		if name == "role" && slices.Contains([]string{"balancer", "bastion"}, value.Value) {
-			return unsupported("the role "+quote(value.Value), "use control-plane or worker")
-		}
 		if name == "count" && value.Kind == yaml.MappingNode {
 			return unsupported("a count with min and max", "write a fixed number")
 		}

@@ -12,23 +12,34 @@ type Role string
 const (
 	ControlPlane Role = "control-plane"
 	Worker       Role = "worker"
+	// The machines of these two are in the mesh, but are no Nodes.
+	BalancerRole Role = "balancer"
+	Bastion      Role = "bastion"
 )
+
+// IsNode reports whether the role's machines run Kubernetes.
+func (r Role) IsNode() bool { return r != BalancerRole && r != Bastion }
 
 // Pool is a group of identical machines. Its provider's cloud gives the
 // defaults and limits of Size, Image and Zones.
 type Pool struct {
-	Provider    string            `json:"provider" required:"true" example:"here" doc:"The entry of providers that runs these machines."`
-	Role        Role              `json:"role" default:"worker" enum:"control-plane,worker" doc:"What these machines do."`
-	Count       int               `json:"count" required:"true" example:"1" min:"0" max:"10000" doc:"The number of machines. Control planes total 1, 3 or 5 over all pools; a worker pool may be empty."`
-	Size        string            `json:"size" doc:"The size of each machine, as the provider names it."`
-	Image       string            `json:"image" doc:"The operating system image, as the provider names it."`
-	Zones       []string          `json:"zones" example:"[a, b]" doc:"The zones that the machines are spread over."`
-	Labels      map[string]string `json:"labels,omitempty" example:"{tier: web}" doc:"Labels for each machine's Node."`
-	Taints      []Taint           `json:"taints,omitempty" example:"[\"batch=true:NoSchedule\"]" doc:"Taints for each machine's Node, as key=value:Effect or key:Effect."`
-	Disk        Disk              `json:"disk,omitzero" doc:"Each machine's root disk."`
-	Rollout     Rollout           `json:"rollout" doc:"How fast machines are replaced, and how they are drained."`
-	RenamedFrom string            `json:"renamedFrom,omitempty" example:"nightly" doc:"The pool's former name. Its machines stay, under the names that they have."`
+	Provider      string            `json:"provider" required:"true" example:"here" doc:"The entry of providers that runs these machines."`
+	Role          Role              `json:"role" default:"worker" enum:"control-plane,worker,balancer,bastion" doc:"What these machines do. Those of balancer and bastion run no Kubernetes."`
+	Count         int               `json:"count" example:"1" min:"0" max:"10000" doc:"The number of machines, required unless they are static hosts. Control planes total 1, 3 or 5 over all pools; a worker pool may be empty."`
+	Hosts         map[string]Host   `json:"hosts,omitempty" example:"{rack-1: {address: 198.51.100.11}}" doc:"The machines of a static provider, by the names of their Nodes."`
+	PublicAddress *bool             `json:"publicAddress,omitempty" example:"false" doc:"Whether each machine can be reached from other sites. The default is true."`
+	Size          string            `json:"size,omitempty" doc:"The size of each machine, as the provider names it."`
+	Image         string            `json:"image,omitempty" doc:"The operating system image, as the provider names it."`
+	Zones         []string          `json:"zones" example:"[a, b]" doc:"The zones that the machines are spread over."`
+	Labels        map[string]string `json:"labels,omitempty" example:"{tier: web}" doc:"Labels for each machine's Node."`
+	Taints        []Taint           `json:"taints,omitempty" example:"[\"batch=true:NoSchedule\"]" doc:"Taints for each machine's Node, as key=value:Effect or key:Effect."`
+	Disk          Disk              `json:"disk,omitzero" doc:"Each machine's root disk."`
+	Rollout       Rollout           `json:"rollout" doc:"How fast machines are replaced, and how they are drained."`
+	RenamedFrom   string            `json:"renamedFrom,omitempty" example:"nightly" doc:"The pool's former name. Its machines stay, under the names that they have."`
 }
+
+// Private reports whether the pool's machines have no public address.
+func (p Pool) Private() bool { return p.PublicAddress != nil && !*p.PublicAddress }
 
 // Disk is a machine's root disk.
 type Disk struct {
@@ -48,6 +59,12 @@ func checkPools(r *report, c *Cluster, root *place) {
 		checkPoolName(r, c.Name, name, root)
 		if _, exists := c.Providers[pool.Provider]; !exists && root.at("providers").usable() {
 			r.refuse(at.at("provider"), notAmong("provider", pool.Provider, providers))
+		}
+		if !at.at("count").given && !at.at("hosts").given && c.Providers[pool.Provider].Static == nil {
+			r.refuse(at.at("count"), missing(field{name: "count", example: "1"}))
+		}
+		if !pool.Role.IsNode() && len(pool.Labels)+len(pool.Taints) > 0 {
+			r.refuse(firstGiven(at.at("labels"), at.at("taints")), &fault{"the machines of a " + string(pool.Role) + " pool are no Nodes", "remove the labels and taints, or use the role worker"})
 		}
 		checkZones(r, pool.Zones, at.at("zones"))
 		checkLabels(r, pool.Labels, at.at("labels"))
@@ -136,7 +153,7 @@ func checkControlPlanes(r *report, c *Cluster, root *place) {
 	var shares []string
 	for _, name := range sortedKeys(c.Pools) {
 		pool, count := c.Pools[name], pools.at(name, "count")
-		if !pools.at(name, "role").usable() || pool.Role == ControlPlane && !count.usable() {
+		if !pools.at(name, "role").usable() || pool.Role == ControlPlane && (!count.usable() || !pools.at(name, "hosts").usable()) {
 			return
 		}
 		if pool.Role == ControlPlane {

@@ -7,7 +7,9 @@ import "reflect"
 // A new cloud is a field here and a file whose type implements cloud. The
 // loader, the schema and Template find it through the field.
 type Provider struct {
-	Local *Local `json:"local,omitempty" doc:"Machines on this Linux host. Each local provider is a separate site."`
+	Local  *Local  `json:"local,omitempty" doc:"Machines on this Linux host. Each local provider is a separate site."`
+	Static *Static `json:"static,omitempty" doc:"Hosts that exist already, which pools list."`
+	SSH    SSH     `json:"ssh,omitzero" doc:"How the provider's machines are reached."`
 }
 
 // cloud is what the spec knows of one kind of provider.
@@ -16,6 +18,7 @@ type cloud interface {
 	fillPool(pool *Pool, at *place)
 	// check looks at the cloud's settings, found at `at`, and at the pools that it runs.
 	check(r *report, at *place, pools []placedPool)
+	offers() offers
 	// template is the starting spec, with {{name}} and {{version}} to fill in.
 	template() string
 }

@@ -1,7 +1,6 @@
 package spec
 
 import (
-	"fmt"
 	"reflect"
 )
 
@@ -40,23 +39,5 @@ func checkRollout(r *report, pool Pool, at *place) {
 		r.refuse(wrong, &fault{"the control plane always adds one machine before it removes one", "leave surge and unavailable out"})
 	case rollout.Surge+rollout.Unavailable == 0:
 		r.refuse(surge, &fault{"with surge and unavailable both 0 no machine can be replaced", "raise one of them"})
-	}
-}
-
-func checkRenames(r *report, c *Cluster, root *place) {
-	claimed := map[string]string{}
-	for _, name := range sortedKeys(c.Pools) {
-		from, at := c.Pools[name].RenamedFrom, root.at("pools", name, "renamedFrom")
-		_, exists := c.Pools[from]
-		switch {
-		case from == "":
-		case exists:
-			r.refuse(at, &fault{"the pool " + quote(from) + " is still in the spec", "remove that pool, or this line"})
-		case claimed[from] != "":
-			r.refuse(at, &fault{fmt.Sprintf("the pool %s is also renamed from %s", quote(claimed[from]), quote(from)), "keep the line in one of them"})
-		default:
-			claimed[from] = name
-			r.refuse(at, nameFault("pool name", from))
-		}
 	}
 }

@@ -35,7 +35,9 @@ func textFormOf(t reflect.Type) (textForm, bool) {
 	case reflect.TypeFor[GiB]():
 		return textForm{"a size", "50Gi", gibPattern}, true
 	case reflect.TypeFor[netip.Prefix]():
-		return textForm{"an address range", "10.128.0.0/13", `^[0-9A-Fa-f.:]+/[0-9]+$`}, true
+		return textForm{"an address range", "10.128.0.0/13", `^[0-9A-Fa-f.:]+(/[0-9]+)?$`}, true
+	case reflect.TypeFor[netip.Addr]():
+		return textForm{"an IP address", "198.51.100.11", `^[0-9A-Fa-f.:]+$`}, true
 	}
 	return textForm{}, false
 }
@@ -45,8 +47,16 @@ func textFormOf(t reflect.Type) (textForm, bool) {
 func setScalar(out reflect.Value, f field, text string) *fault {
 	switch target := out.Addr().Interface().(type) {
 	case *netip.Prefix:
+		// In a list of ranges, an address stands for itself.
+		if address, err := netip.ParseAddr(text); err == nil && f.name == "" {
+			text = fmt.Sprint(text, "/", address.BitLen())
+		}
 		var wrong *fault
 		*target, wrong = parseRange(text)
+		return wrong
+	case *netip.Addr:
+		var wrong *fault
+		*target, wrong = parseAddress(text)
 		return wrong
 	case encoding.TextUnmarshaler:
 		return asFault(target.UnmarshalText([]byte(text)))

@@ -23,6 +23,7 @@ type schema struct {
 	Minimum  *int              `json:"minimum,omitempty"`
 	Maximum  *int              `json:"maximum,omitempty"`
 	Items    *schema           `json:"items,omitempty"`
+	AnyOf    []*schema         `json:"anyOf,omitempty"`
 
 	Properties           map[string]*schema `json:"properties,omitempty"`
 	PatternProperties    map[string]*schema `json:"patternProperties,omitempty"`
@@ -62,10 +63,12 @@ func schemaOf(f field) *schema {
 	s := &schema{Description: f.doc}
 	switch {
 	case isSection(f.typ):
-		s.describeSection(f.typ)
+		if s.describeSection(f.typ); f.typ == reflect.TypeFor[Backends]() {
+			s.Type, s.Pattern = append(s.Type, "string"), "^"+apiBackends+"$"
+		}
 	case f.typ.Kind() == reflect.Map:
 		s.Type, s.AdditionalProperties = []string{"object"}, &otherProperties{schemaOf(f.element())}
-		if isSection(f.typ.Elem()) {
+		if byDomain := f.typ.Elem() == reflect.TypeFor[Name]() || f.typ.Elem() == reflect.TypeFor[Zone](); isSection(f.typ.Elem()) && !byDomain {
 			s.PropertyNames = &schema{Pattern: nameSyntax.String()}
 		}
 		if f.required {
@@ -105,13 +108,16 @@ func (s *schema) describeSection(section reflect.Type) {
 	if section == reflect.TypeFor[Provider]() {
 		s.MinProperties = 1
 	}
+	if section == reflect.TypeFor[Pool]() {
+		s.AnyOf = []*schema{{Required: []string{"count"}}, {Required: []string{"hosts"}}}
+	}
 }
 
 // withLocalChoices gives a pool's field the local cloud's default and, as long
-// as there is no other cloud, its choices.
+// as the only other provider is static hosts, which have none, its choices.
 func withLocalChoices(f field) field {
 	choices := map[string][]string{"size": LocalSizes(), "image": LocalImages()}[f.name]
-	if choices != nil && len(cloudFields()) == 1 {
+	if choices != nil && len(cloudFields()) == 2 {
 		f.enum, f.preset = choices, choices[0]
 	}
 	return f

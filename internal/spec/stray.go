@@ -20,10 +20,13 @@ func (d *decoder) stray(e entry, section reflect.Type, at *place) {
 	at.hasStrayKey = true
 	names, planned := fieldNames(d.fieldsOf(section)), plannedFields(section)
 	near, homes := nearMiss(e.name, names), d.homesOf(e.name)
+	if slices.Contains(planned, nearMiss(e.name, slices.Concat(names, planned))) {
+		near = ""
+	}
 	meant, wrong := "", &fault{cause: "unknown field " + quote(e.name)}
 	switch nearPlanned := nearMiss(e.name, planned); {
 	case slices.Contains(planned, e.name):
-		meant, wrong = standsInFor(e.name), unsupported(quote(e.name), "remove it")
+		wrong = unsupported(quote(e.name), "remove it")
 	case near != "" && (len(homes) == 0 || isSlip(e.name, near, at)):
 		meant, wrong.remedy = near, "did you mean "+quote(near)+"?"
 	case len(homes) > 0:

@@ -9,7 +9,7 @@ type Subject struct {
 // SubjectKind is the sort of thing that a Subject names.
 type SubjectKind string
 
-// The kinds of subject. Only sites, machines and add-ons have names.
+// The kinds of subject. The identity, the record, the mesh, the API and etcd have no names.
 const (
 	OfIdentity SubjectKind = "identity"
 	OfRecord   SubjectKind = "record"
@@ -19,6 +19,15 @@ const (
 	OfAPI      SubjectKind = "api"
 	OfAddon    SubjectKind = "addon"
 	OfEtcd     SubjectKind = "etcd"
+	OfAddress  SubjectKind = "address"
+	OfBalancer SubjectKind = "balancer"
+	// OfTraffic is a machine's part in the balancers.
+	OfTraffic SubjectKind = "traffic"
+	OfZone    SubjectKind = "zone"
+	OfName    SubjectKind = "name"
+	// OfTTL is the wait for resolvers to forget a name's former addresses.
+	OfTTL      SubjectKind = "ttl"
+	OfEndpoint SubjectKind = "endpoint"
 )
 
 // Tick orders reads and writes.

@@ -7,17 +7,21 @@ const TagFormat = 1
 
 // Owner says whose a cloud resource is. Only ClusterID proves ownership.
 type Owner struct {
-	ClusterID   string
-	ClusterName string
+	ClusterID   string `json:"clusterID"`
+	ClusterName string `json:"clusterName"`
 	// Site is the provider's name in the spec.
-	Site string
+	Site string `json:"site"`
 }
 
 // Inventory is a complete list of what carries Atoll's tags in one cloud project,
 // for any cluster.
 type Inventory struct {
-	Networks []Network
-	Servers  []Server
+	Networks  []Network
+	Servers   []Server
+	Addresses []Address
+	Balancers []Balancer
+	// Hosts has an entry for each static host in the spec that was asked, by name.
+	Hosts map[string]Vacancy
 }
 
 // Network is the private network of one site.
@@ -41,18 +45,20 @@ const (
 	ServerStopped  ServerState = "stopped"
 	ServerDeleting ServerState = "deleting"
 	ServerFailed   ServerState = "failed"
+	// ServerUnreachable is a static host that cannot be asked, and so may be in any state.
+	ServerUnreachable ServerState = "unreachable"
 )
 
 // ServerTags is what Atoll writes on a server in the call that creates it. It is
 // enough to rebuild the machine's entry in the record.
 type ServerTags struct {
-	Owner   Owner
-	Machine string
-	Pool    string
-	Role    string
-	Slot    int
+	Owner   Owner  `json:"owner"`
+	Machine string `json:"machine"`
+	Pool    string `json:"pool"`
+	Role    string `json:"role"`
+	Slot    int    `json:"slot"`
 	// Shape is a hash of the settings that only a replacement can change.
-	Shape string
+	Shape string `json:"shape"`
 }
 
 // Server is a machine as its cloud reports it.
@@ -60,14 +66,24 @@ type Server struct {
 	ID    string
 	Tags  ServerTags
 	State ServerState
-	// Fault is the cloud's own explanation of ServerFailed.
+	// Fault is the cloud's own explanation of ServerFailed or ServerUnreachable.
 	Fault string
-	// Address is where Atoll and other sites reach the server.
+	// Address is where Atoll and other sites reach the server. It is invalid if they cannot.
 	Address netip.Addr
 	// PrivateAddress is where machines of the same site reach it.
 	PrivateAddress netip.Addr
+	// SSH is set for a static host, which Atoll logs in to as the spec says.
+	SSH netip.AddrPort
 	// ProviderID is the cloud's own form of a Node's provider ID.
 	ProviderID   string
 	Region, Zone string
 	Size         string
+}
+
+// Reach is the server's public address or, with none, its private one.
+func (s Server) Reach() netip.Addr {
+	if s.Address.IsValid() {
+		return s.Address
+	}
+	return s.PrivateAddress
 }

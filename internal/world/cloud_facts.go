@@ -2,6 +2,7 @@ package world
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 )
 
@@ -54,6 +55,14 @@ func (f SiteListed) fold(w *World) {
 	if before.Project.Is != Present || before.Network.Is != site.Network.Is || before.Network.Value != site.Network.Value {
 		w.changeAll()
 	}
+
+	// Whether a static host is to make way depends on what is at its new address.
+	if !maps.Equal(site.Hosts, f.Inventory.Hosts) {
+		site.Hosts = f.Inventory.Hosts
+		w.changeAll()
+	}
+	listEntrances(w, OfAddress, &site.Addresses, slices.DeleteFunc(slices.Clone(f.Inventory.Addresses), func(a Address) bool { return !owned(a.Owner) }))
+	listEntrances(w, OfBalancer, &site.Balancers, slices.DeleteFunc(slices.Clone(f.Inventory.Balancers), func(b Balancer) bool { return !owned(b.Owner) }))
 
 	listed := map[string][]Server{}
 	for _, server := range f.Inventory.Servers {

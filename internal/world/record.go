@@ -37,6 +37,31 @@ type Record struct {
 	BackedUpFor string `json:"backedUpFor,omitempty"`
 	// Rebuild is the last restore or recovery, finished or not.
 	Rebuild Rebuild `json:"rebuild,omitzero"`
+	// Endpoint is the last that was verified, and so the one that kubeconfigs have.
+	Endpoint Endpoint `json:"endpoint,omitzero"`
+}
+
+// Endpoint is a balancer in front of the API. The zero value is none.
+type Endpoint struct {
+	Balancer string `json:"balancer"`
+	// Host is a name or an address.
+	Host string `json:"host"`
+	Port int    `json:"port"`
+	// Names lists all names and addresses that the API's certificates are to have for it.
+	Names []string `json:"names"`
+}
+
+// URL is empty for no endpoint.
+func (e Endpoint) URL() string {
+	if e.Host == "" {
+		return ""
+	}
+	if ip, err := netip.ParseAddr(e.Host); err == nil && Show(ip) == PendingID {
+		return fmt.Sprint("https://", PendingID, ":", e.Port)
+	} else if ip.Is6() {
+		return fmt.Sprint("https://[", ip, "]:", e.Port)
+	}
+	return fmt.Sprint("https://", e.Host, ":", e.Port)
 }
 
 // Rebuild starts etcd afresh as one member, from a backup or from a survivor's data.
@@ -71,7 +96,20 @@ type Entry struct {
 	Fate  Fate  `json:"fate,omitempty"`
 	// RebootFrom is the ID of a boot that an operator wants ended.
 	RebootFrom string `json:"rebootFrom,omitempty"`
+	// Fronts is set while the machine may run a balancer, which counts when it does not answer.
+	Fronts     bool       `json:"fronts,omitempty"`
+	Withdrawal Withdrawal `json:"withdrawal,omitempty"`
 }
+
+// Withdrawal says how far a machine has left the balancers, before it goes or reboots.
+type Withdrawal string
+
+// The states of a withdrawal. The empty one means none.
+const (
+	Withdrawing Withdrawal = "begun"
+	// Withdrawn has also had the time to finish its connections.
+	Withdrawn Withdrawal = "done"
+)
 
 // Stage is what Atoll has begun to do with a machine and not finished.
 type Stage string

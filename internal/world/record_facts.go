@@ -123,7 +123,46 @@ type Staged struct {
 	Stage Stage
 }
 
-func (f Staged) fold(w *World) { w.editEntry(f.Name, func(e *Entry) { e.Stage = f.Stage }) }
+func (f Staged) fold(w *World) {
+	w.editEntry(f.Name, func(e *Entry) {
+		switch {
+		case f.Stage == InService:
+			e.Withdrawal = ""
+		case f.Stage == Leaving && e.Stage == Joining:
+			// One that has never served must not start to on its way out.
+			e.Withdrawal = Withdrawn
+		}
+		e.Stage = f.Stage
+	})
+}
+
+// Withdrew moves a machine's withdrawal from the balancers on.
+type Withdrew struct {
+	Name string
+	To   Withdrawal
+}
+
+func (f Withdrew) fold(w *World) { w.editEntry(f.Name, func(e *Entry) { e.Withdrawal = f.To }) }
+
+// FrontsNoted says whether a machine may run a balancer.
+type FrontsNoted struct {
+	Name   string
+	Fronts bool
+}
+
+func (f FrontsNoted) fold(w *World) {
+	if entry, _ := w.Entry(f.Name); entry.Fronts != f.Fronts {
+		w.editEntry(f.Name, func(e *Entry) { e.Fronts = f.Fronts })
+	}
+}
+
+// EndpointMoved makes an endpoint the one that kubeconfigs get.
+type EndpointMoved struct{ Endpoint Endpoint }
+
+func (f EndpointMoved) fold(w *World) {
+	w.editRecord().Endpoint = f.Endpoint
+	w.changeAll()
+}
 
 // Condemned gives a machine its fate.
 type Condemned struct {
@@ -147,7 +186,9 @@ func (f Delisted) fold(w *World) {
 		r.MeshRevision++
 	}
 	delete(r.Machines, f.Name)
-	w.change(f.Name)
+	// A static host may come back under the same name.
+	m := w.change(f.Name)
+	*m = Machine{Servers: m.Servers, Node: m.Node}
 }
 
 // PoolRenamed moves every machine of one pool to another.

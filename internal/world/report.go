@@ -1,6 +1,9 @@
 package world
 
-import "time"
+import (
+	"net/netip"
+	"time"
+)
 
 // ReportFormat is the version of the agent's report.
 const ReportFormat = 1
@@ -28,6 +31,9 @@ type Report struct {
 	Certificates   []Certificate `json:"certificates,omitempty"`
 	RosterRevision int64         `json:"rosterRevision"`
 	RecordRevision int64         `json:"recordRevision"`
+	Traffic        TrafficReport `json:"traffic,omitzero"`
+	// Caller is the address that the machine sees Atoll's connection come from.
+	Caller netip.Addr `json:"caller,omitzero"`
 }
 
 // Host holds the facts of a machine that its document depends on.

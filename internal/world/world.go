@@ -6,6 +6,7 @@ package world
 import (
 	"cmp"
 	"maps"
+	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,6 +23,9 @@ type World struct {
 	Machines map[string]*Machine
 	API      Seen[API]
 	Etcd     Seen[Etcd]
+	Zones    map[string]Seen[Zone]
+	// Expired holds, by DNS name, the withdrawn addresses whose TTL this run has waited out.
+	Expired map[string][]netip.Addr
 	// Failed holds the error of each failed step, by its key.
 	Failed map[string]error
 
@@ -46,13 +50,24 @@ type Identity struct {
 	CA string
 	// Projects maps each site in use to the cloud project that it is bound to.
 	Projects map[string]string
+	// Hosts holds the static hosts by name, and Zones lists the DNS zones in use.
+	Hosts map[string]Claim
+	Zones []string
+}
+
+// SameBindings reports whether the two lead to the same projects, hosts and zones.
+func (id Identity) SameBindings(other Identity) bool {
+	return maps.Equal(id.Projects, other.Projects) && maps.Equal(id.Hosts, other.Hosts) && slices.Equal(id.Zones, other.Zones)
 }
 
 // Site is what one provider reported.
 type Site struct {
 	// Project is Present once the site has been listed in full.
-	Project Seen[string]
-	Network Seen[Network]
+	Project   Seen[string]
+	Network   Seen[Network]
+	Addresses []Address
+	Balancers []Balancer
+	Hosts     map[string]Vacancy
 	// Namesakes lists the IDs of other clusters with this one's name.
 	Namesakes []string
 }
@@ -74,6 +89,8 @@ func New() *World {
 	return &World{
 		Sites:    map[string]*Site{},
 		Machines: map[string]*Machine{},
+		Zones:    map[string]Seen[Zone]{},
+		Expired:  map[string][]netip.Addr{},
 		Failed:   map[string]error{},
 		activity: activity{busy: map[Subject]bool{}, written: map[Subject]Tick{}},
 	}
@@ -94,6 +111,7 @@ func (w *World) Fold(facts ...Fact) {
 func (w *World) Clone() *World {
 	c := New()
 	c.Identity, c.Record, c.API, c.Etcd = w.Identity, w.Record, w.API, w.Etcd
+	maps.Copy(c.Zones, w.Zones)
 	if w.Record.Value != nil {
 		c.Record.Value = w.Record.Value.Clone()
 	}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"net/netip"
 	"slices"
+	"time"
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
@@ -31,10 +32,11 @@ type link struct {
 	// endpoints holds what the roster last said of each peer. WireGuard may learn
 	// a better one from the peer itself, which is left alone.
 	endpoints map[wgtypes.Key]netip.AddrPort
+	hearing   hearing
 }
 
 func openLink(settings nodedoc.Mesh, logger *log.Logger) (*link, error) {
-	l := &link{settings: settings, stop: func() {}, endpoints: map[wgtypes.Key]netip.AddrPort{}}
+	l := &link{settings: settings, stop: func() {}, endpoints: map[wgtypes.Key]netip.AddrPort{}, hearing: hearing{}}
 	attrs := netlink.NewLinkAttrs()
 	attrs.Name, attrs.MTU = nodedoc.MeshLink, settings.MTU
 	switch err := netlink.LinkAdd(&netlink.Wireguard{LinkAttrs: attrs}); {
@@ -98,7 +100,8 @@ func (l *link) configure(ctx context.Context, key wgtypes.Key, roster nodedoc.Ro
 	if current.PrivateKey != key || current.ListenPort != nodedoc.MeshPort {
 		config.PrivateKey, config.ListenPort = &key, new(nodedoc.MeshPort)
 	}
-	config.Peers = peerChanges(l.settings.Machine, roster, current.Peers, l.endpoints)
+	l.hearing.note(current.Peers, time.Now())
+	config.Peers = peerChanges(l.settings.Machine, roster, l.hearing.relay(roster, time.Now()), current.Peers, l.endpoints)
 	if config.PrivateKey != nil || len(config.Peers) > 0 {
 		if err := l.control.ConfigureDevice(nodedoc.MeshLink, config); err != nil {
 			return fmt.Errorf("configure %s: %w", nodedoc.MeshLink, err)
@@ -108,7 +111,7 @@ func (l *link) configure(ctx context.Context, key wgtypes.Key, roster nodedoc.Ro
 		return fmt.Errorf("set the address and routes of %s: %w", nodedoc.MeshLink, err)
 	}
 	for _, peer := range config.Peers {
-		if !peer.Remove {
+		if peer.Endpoint != nil {
 			greet(ctx, peer.AllowedIPs[0].IP)
 		}
 	}

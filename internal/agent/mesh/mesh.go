@@ -41,11 +41,15 @@ func Run(ctx context.Context, store Store, out io.Writer) error {
 		return err
 	}
 	defer link.close()
-	rosters := newFeed(store)
+	rosters, peers := newFeed(store), &marker{}
 	configure := func(roster nodedoc.Roster) error {
 		key, err := store.Key()
 		if err != nil {
 			return err
+		}
+		// The mesh itself works without the marks, so it goes on.
+		if err := peers.keep(ctx, roster); err != nil {
+			logger.Print(err)
 		}
 		return link.configure(ctx, key, roster)
 	}

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"slices"
 	"testing"
+	"time"
 
 	"golang.zx2c4.com/wireguard/wgctrl/wgtypes"
 
@@ -27,13 +28,13 @@ func TestOnlyPeersThatDifferAreTouched(t *testing.T) {
 	want := func(peers []nodedoc.Peer, wanted ...string) {
 		t.Helper()
 		var got []string
-		for _, change := range peerChanges("m1", nodedoc.Roster{Peers: peers}, link, endpoints) {
+		for _, change := range peerChanges("m1", nodedoc.Roster{Peers: peers}, "", link, endpoints) {
 			link = slices.DeleteFunc(link, func(p wgtypes.Peer) bool { return p.PublicKey == change.PublicKey })
 			if change.Remove {
 				got = append(got, fmt.Sprint("remove ", change.PublicKey[0]))
 				continue
 			}
-			got, link = append(got, change.Endpoint.IP.String()), append(link, wgtypes.Peer{PublicKey: change.PublicKey, AllowedIPs: change.AllowedIPs})
+			got, link = append(got, change.Endpoint.IP.String()), append(link, wgtypes.Peer{PublicKey: change.PublicKey, AllowedIPs: change.AllowedIPs, PersistentKeepaliveInterval: *change.PersistentKeepaliveInterval})
 		}
 		if !slices.Equal(got, wanted) {
 			t.Errorf("got %q, want %q", got, wanted)
@@ -42,6 +43,32 @@ func TestOnlyPeersThatDifferAreTouched(t *testing.T) {
 	want([]nodedoc.Peer{peer(1, "a"), peer(2, "a"), peer(3, "b")}, "172.16.0.2", "192.0.2.3")
 	want([]nodedoc.Peer{peer(1, "a"), peer(2, "a"), peer(4, "a")}, "172.16.0.4", "remove 3")
 	want(nil)
+}
+
+func TestTwoMachinesBehindNATMeetAtARelayThatIsHeard(t *testing.T) {
+	hidden := func(p nodedoc.Peer) nodedoc.Peer {
+		p.Address = netip.Addr{}
+		return p
+	}
+	roster := nodedoc.Roster{Peers: []nodedoc.Peer{hidden(peer(1, "a")), hidden(peer(2, "b")), peer(3, "c"), peer(4, "c")}}
+	roster.Peers[2].RelayRank = 1
+	start, heard := time.Now(), hearing{}
+	link := []wgtypes.Peer{{PublicKey: wgtypes.Key{3}}, {PublicKey: wgtypes.Key{4}}}
+	for _, c := range []struct {
+		after time.Duration
+		relay byte
+	}{{0, 4}, {relaySilence / 2, 4}, {relaySilence, 3}} {
+		link[0].ReceiveBytes++
+		heard.note(link, start.Add(c.after))
+		for _, p := range paths(roster.Peers[0], roster, heard.relay(roster, start.Add(c.after))) {
+			if relays := len(p.allowed) == 4; p.key[0] == 2 || relays != (p.key[0] == c.relay) || p.keepAlive == 0 {
+				t.Errorf("after %s the path to m%d is %+v; want m2 behind m%d", c.after, p.key[0], p, c.relay)
+			}
+		}
+	}
+	if called := paths(roster.Peers[2], roster, ""); len(called) != 3 || called[0].endpoint.IsValid() {
+		t.Errorf("a public machine has the paths %+v; want it to wait for those behind NAT", called)
+	}
 }
 
 func TestOnlyANewerRosterOfTheSameClusterIsKept(t *testing.T) {

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+
+	"github.com/atoll-project/atoll/internal/world"
 )
 
 // The API's paths. A single resource is at its collection's path, a slash and its ID.
@@ -13,17 +15,21 @@ const (
 	InventoryPath = "/v1/inventory"
 	NetworksPath  = "/v1/networks"
 	ServersPath   = "/v1/servers"
+	AddressesPath = "/v1/addresses"
+	BalancersPath = "/v1/balancers"
 	// StartSuffix follows the path of a server.
 	StartSuffix = "/start"
 )
 
-// Tags are a client's own notes on a resource. They never change.
+// Tags are a client's own notes on a resource.
 type Tags map[string]string
 
 // Inventory is all that the cloud held at one moment.
 type Inventory struct {
-	Networks []Network `json:"networks"`
-	Servers  []Server  `json:"servers"`
+	Networks  []Network  `json:"networks"`
+	Servers   []Server   `json:"servers"`
+	Addresses []Address  `json:"addresses"`
+	Balancers []Balancer `json:"balancers"`
 }
 
 // NetworkSettings is the part of a network that can change.
@@ -62,6 +68,8 @@ type ServerRequest struct {
 	DiskGiB int    `json:"diskGiB,omitempty"`
 	Zone    string `json:"zone,omitempty"`
 	Image   string `json:"image"`
+	// Private puts the machine behind NAT.
+	Private bool `json:"private,omitempty"`
 	// Cache is where on the host to find the image if no server uses it yet.
 	Cache    string `json:"cache"`
 	UserData []byte `json:"userData,omitempty"`
@@ -89,8 +97,35 @@ type Server struct {
 	Zone      string     `json:"zone,omitempty"`
 	Image     string     `json:"image"`
 	Address   netip.Addr `json:"address"`
+	Private   bool       `json:"private,omitempty"`
 	State     State      `json:"state"`
 	Fault     string     `json:"fault,omitempty"`
+}
+
+// Address is a floating address, which leads to whoever answers for it in its network.
+// As a request it means the one with its ID or Key, or else a new one: IP, if that is set.
+type Address struct {
+	ID        string     `json:"id"`
+	Key       string     `json:"key"`
+	Tags      Tags       `json:"tags"`
+	NetworkID string     `json:"networkID"`
+	IP        netip.Addr `json:"ip"`
+	IPv6      bool       `json:"ipv6,omitempty"`
+}
+
+// Balancer is a load balancer. As a request it means the one with its ID or Key, or else a new one.
+type Balancer struct {
+	ID        string `json:"id"`
+	Key       string `json:"key"`
+	Tags      Tags   `json:"tags"`
+	NetworkID string `json:"networkID"`
+	// Private lets in only clients of its own network.
+	Private   bool             `json:"private,omitempty"`
+	Floating  []netip.Addr     `json:"floating,omitempty"`
+	Listeners []world.Listener `json:"listeners"`
+	// Address and Fault are the cloud's to set.
+	Address netip.Addr `json:"address"`
+	Fault   string     `json:"fault,omitempty"`
 }
 
 // Code is the kind of an Error.

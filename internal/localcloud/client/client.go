@@ -38,14 +38,12 @@ func (c *Client) PutNetwork(ctx context.Context, req api.NetworkRequest) (api.Ne
 
 // DeleteNetwork succeeds if the network is gone already.
 func (c *Client) DeleteNetwork(ctx context.Context, id string) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: api.NetworksPath + "/" + url.PathEscape(id)})
-	return err
+	return c.delete(ctx, api.NetworksPath, id)
 }
 
 // CreateServer returns once the cloud has accepted the server.
 func (c *Client) CreateServer(ctx context.Context, req api.ServerRequest) (api.Server, error) {
-	ifEmpty := api.Errorf(api.NotFound, "there is no network %q: create it first", req.NetworkID)
-	return post[api.Server](ctx, c, request{path: api.ServersPath, ifEmpty: ifEmpty}, req)
+	return post[api.Server](ctx, c, request{path: api.ServersPath, ifEmpty: noNetwork(req.NetworkID)}, req)
 }
 
 // StartServer boots a server unless it is running.
@@ -59,6 +57,34 @@ func (c *Client) StartServer(ctx context.Context, id string) (api.Server, error)
 
 // DeleteServer returns once the server is gone.
 func (c *Client) DeleteServer(ctx context.Context, id string) error {
-	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: api.ServersPath + "/" + url.PathEscape(id)})
+	return c.delete(ctx, api.ServersPath, id)
+}
+
+// PutAddress retags the address with the request's ID or key, or else makes one.
+func (c *Client) PutAddress(ctx context.Context, req api.Address) (api.Address, error) {
+	return post[api.Address](ctx, c, request{path: api.AddressesPath, ifEmpty: noNetwork(req.NetworkID)}, req)
+}
+
+// DeleteAddress succeeds if the address is gone already.
+func (c *Client) DeleteAddress(ctx context.Context, id string) error {
+	return c.delete(ctx, api.AddressesPath, id)
+}
+
+// PutBalancer changes the balancer with the request's ID or key, or else makes one.
+func (c *Client) PutBalancer(ctx context.Context, req api.Balancer) (api.Balancer, error) {
+	return post[api.Balancer](ctx, c, request{path: api.BalancersPath, ifEmpty: noNetwork(req.NetworkID)}, req)
+}
+
+// DeleteBalancer returns once the balancer is gone.
+func (c *Client) DeleteBalancer(ctx context.Context, id string) error {
+	return c.delete(ctx, api.BalancersPath, id)
+}
+
+func (c *Client) delete(ctx context.Context, collection, id string) error {
+	_, err := call[struct{}](ctx, c, request{method: http.MethodDelete, path: collection + "/" + url.PathEscape(id)})
 	return err
+}
+
+func noNetwork(id string) error {
+	return api.Errorf(api.NotFound, "there is no network %q: create it first", id)
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/atoll-project/atoll/internal/localcloud/state"
 )
 
-// Cloud holds networks and servers. Its methods are safe for concurrent use.
+// Cloud holds networks, servers, addresses and balancers. Its methods are safe for concurrent use.
 // Their errors are of type *api.Error when the request is at fault.
 type Cloud struct {
 	dir    state.Dir
@@ -88,6 +88,11 @@ func (c *Cloud) findRouter() (*network.Router, error) {
 			return network.AdoptRouter(c.dir.Mark(), namespace), nil
 		}
 	}
+	for _, b := range c.state.Balancers {
+		if namespace := c.balancer(b.ID).OpenRouter(); namespace != nil {
+			return network.AdoptRouter(c.dir.Mark(), namespace), nil
+		}
+	}
 	return network.NewRouter(c.dir.Mark())
 }
 
@@ -100,7 +105,10 @@ func (c *Cloud) report(operation, id string, err error) {
 // Inventory lists everything, also what is being made or deleted.
 func (c *Cloud) Inventory(ctx context.Context) (api.Inventory, error) {
 	now := c.snapshot()
-	var inventory api.Inventory
+	inventory := api.Inventory{Addresses: now.Addresses}
+	for _, b := range now.Balancers {
+		inventory.Balancers = append(inventory.Balancers, c.describeBalancer(b, *now.Network(b.NetworkID)))
+	}
 	running := map[string]bool{}
 	for _, s := range now.Servers {
 		server, err := c.describeServer(ctx, s)

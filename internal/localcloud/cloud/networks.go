@@ -66,6 +66,9 @@ func (c *Cloud) createNetwork(ctx context.Context, req api.NetworkRequest) (api.
 	for _, n := range c.snapshot().Networks {
 		avoid = append(avoid, n.Subnet)
 	}
+	for _, a := range c.snapshot().Addresses {
+		avoid = append(avoid, netip.PrefixFrom(a.IP, a.IP.BitLen()))
+	}
 	// A claim that is never stored goes with the router, or when the next server opens the cloud.
 	subnet, err := c.router.Claim(avoid)
 	if err != nil {
@@ -102,6 +105,10 @@ func (c *Cloud) deleteNetwork(ctx context.Context, id string) error {
 		}
 		if servers := next.ServersIn(id); len(servers) > 0 {
 			return api.Errorf(api.Conflict, "network %s still has the server %s: delete its servers first", id, servers[0].Request.Name)
+		}
+		if slices.ContainsFunc(next.Addresses, func(a api.Address) bool { return a.NetworkID == id }) ||
+			slices.ContainsFunc(next.Balancers, func(b api.Balancer) bool { return b.NetworkID == id }) {
+			return api.Errorf(api.Conflict, "network %s still has addresses or balancers: delete them first", id)
 		}
 		n.Pending = state.Delete
 		return nil
@@ -163,7 +170,7 @@ func (c *Cloud) removeNetwork(ctx context.Context, n state.Network) error {
 }
 
 func (c *Cloud) applyNetwork(ctx context.Context, n state.Network) error {
-	if err := c.router.Ensure(ctx, site(n)); err != nil {
+	if err := c.ensureSite(ctx, n); err != nil {
 		return err
 	}
 	for _, s := range c.snapshot().ServersIn(n.ID) {
@@ -185,7 +192,7 @@ func (c *Cloud) rebuildNetwork(ctx context.Context, n state.Network) error {
 	if connected, err := c.router.Connected(site(n)); err != nil || connected && c.built[n.ID] {
 		return err
 	}
-	err := c.router.Ensure(ctx, site(n))
+	err := c.ensureSite(ctx, n)
 	c.built[n.ID] = err == nil
 	return err
 }

@@ -5,7 +5,6 @@ package cloud
 import (
 	"context"
 	"errors"
-	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,7 +33,7 @@ func (c *Cloud) machineConfig(s state.Server, n state.Network) (machine.Config, 
 
 func (c *Cloud) describeServer(ctx context.Context, s state.Server) (server api.Server, err error) {
 	req := s.Request
-	server = api.Server{ID: s.ID, Tags: req.Tags, Name: req.Name, NetworkID: req.NetworkID, Size: req.Size, Zone: req.Zone, Image: req.Image, Address: s.Address}
+	server = api.Server{ID: s.ID, Tags: req.Tags, Name: req.Name, NetworkID: req.NetworkID, Size: req.Size, Zone: req.Zone, Image: req.Image, Address: s.Address, Private: req.Private}
 	switch {
 	case s.Pending == state.Start:
 		server.State = api.Starting
@@ -62,20 +61,16 @@ func (c *Cloud) CreateServer(ctx context.Context, req api.ServerRequest) (api.Se
 			s = next.Servers[i]
 			return errUnchanged
 		}
-		n := next.Network(req.NetworkID)
-		if n == nil || n.Pending == state.Delete {
-			return api.Errorf(api.NotFound, "there is no network %q: create it first", req.NetworkID)
+		n, err := liveNetwork(next, req.NetworkID)
+		if err != nil {
+			return err
 		}
 		if !image.Present(filepath.Join(c.dir.Images(), found.Key())) && !image.Present(found.Path(req.Cache)) {
 			return api.Errorf(api.ImageMissing, "the image %s is not in the cache: run \"atoll fetch\"", found.Name)
 		}
-		var used []netip.Addr
-		for _, other := range next.ServersIn(n.ID) {
-			used = append(used, other.Address)
-		}
-		address, ok := site(*n).NextAddress(n.LastAddress, used)
+		address, ok := site(*n).NextAddress(n.LastAddress, next.UsedAddresses())
 		if !ok {
-			return api.Errorf(api.Conflict, "the subnet %s is full with %d servers: put more machines on another local provider", n.Subnet, len(used))
+			return api.Errorf(api.Conflict, "the subnet %s is full with %d servers: put more machines on another local provider", n.Subnet, len(next.ServersIn(n.ID)))
 		}
 		n.LastAddress = address
 		s, created = state.Server{ID: newID("srv-"), Request: req, Address: address, Root: found.Key(), Pending: state.Start}, true
@@ -160,6 +155,11 @@ func (c *Cloud) boot(ctx context.Context, s state.Server, n state.Network) error
 	if err := c.rebuildNetwork(ctx, n); err != nil {
 		return err
 	}
+	if s.Request.Private {
+		if err := c.router.Hide(ctx, config.Port, true); err != nil {
+			return err
+		}
+	}
 	if !s.HasDisk {
 		if err := dir.Create(s.Request.UserData); err != nil {
 			return err
@@ -224,6 +224,11 @@ func (c *Cloud) removeMachine(ctx context.Context, s state.Server) error {
 	}
 	if err := c.router.Do(network.Port{Address: s.Address}.Unplug); err != nil {
 		return err
+	}
+	if s.Request.Private {
+		if err := c.router.Hide(ctx, network.Port{Address: s.Address}, false); err != nil {
+			return err
+		}
 	}
 	return os.RemoveAll(string(dir))
 }

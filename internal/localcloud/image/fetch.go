@@ -166,6 +166,10 @@ func generalise(dir string) error {
 	for _, kind := range []string{"rsa", "ecdsa", "ed25519"} {
 		doomed = append(doomed, "etc/ssh/ssh_host_"+kind+"_key", "etc/ssh/ssh_host_"+kind+"_key.pub")
 	}
+	// These are there for machines with no route out, and run only where Atoll sets them up.
+	for _, unit := range []string{"haproxy", "keepalived"} {
+		doomed = append(doomed, "etc/systemd/system/multi-user.target.wants/"+unit+".service")
+	}
 	for _, name := range doomed {
 		if err := root.RemoveAll(name); err != nil {
 			return err

@@ -16,7 +16,7 @@ import (
 )
 
 // recipe goes up whenever the contents of an image change.
-const recipe = 1
+const recipe = 2
 
 // Image is one of the images that machines can boot.
 type Image struct {
@@ -32,7 +32,7 @@ func catalogue() []Image {
 	const (
 		// cloud-init runs ip, but in Debian 13 does not depend on it.
 		minimal = "systemd,systemd-sysv,cloud-init,iproute2,openssh-server"
-		full    = "nftables,iptables,procps,dbus,ca-certificates,curl,iputils-ping,sudo,kmod,less"
+		full    = "nftables,iptables,procps,dbus,ca-certificates,curl,iputils-ping,sudo,kmod,less,haproxy,keepalived"
 	)
 	return []Image{
 		{Name: "debian-12", Suite: "bookworm", base: "debian-12-minimal", packages: full},

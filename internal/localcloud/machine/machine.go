@@ -119,23 +119,10 @@ func (d Dir) OpenRouter() (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if file := openOf(s.Supervisor, "ns/net"); file != nil {
+	if file := s.Supervisor.Open("ns/net"); file != nil {
 		return file, nil
 	}
-	return openOf(s.Init, "root"+routerPin), nil
-}
-
-// openOf opens an entry under /proc, or returns nil if the process is gone.
-func openOf(id process.ID, entry string) *os.File {
-	file, err := os.Open(id.Path(entry))
-	if err != nil {
-		return nil
-	}
-	if !id.Alive() {
-		file.Close()
-		return nil
-	}
-	return file
+	return s.Init.Open("root" + routerPin), nil
 }
 
 // Start boots a machine that is not running, and returns when systemd has been
@@ -179,7 +166,7 @@ func (d Dir) Reconfigure(router *network.Router, config Config) error {
 	if s.State == api.Starting {
 		return errors.New("it is rebooting: try again")
 	}
-	namespace := openOf(s.Init, "ns/net")
+	namespace := s.Init.Open("ns/net")
 	if namespace == nil {
 		return nil
 	}

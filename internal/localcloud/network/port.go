@@ -57,7 +57,12 @@ func (p Port) Update(machine *os.File) error {
 	if err := (linkSetup{name: p.name(), mtu: mtu, bridge: p.Site.bridge()}).apply(); err != nil {
 		return err
 	}
-	return within(machine, linkSetup{name: machineLink, mtu: mtu, address: p.Site.linkAddress(p.Address)}.apply)
+	return within(machine, func() error {
+		if err := (linkSetup{name: machineLink, mtu: mtu, address: p.Site.linkAddress(p.Address)}).apply(); err != nil {
+			return err
+		}
+		return p.Site.addIPv6(machineLink, p.Address.As4()[3])
+	})
 }
 
 // Unplug deletes the link if it exists.

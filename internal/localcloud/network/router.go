@@ -190,6 +190,9 @@ func (r *Router) Ensure(ctx context.Context, site Site) error {
 	if err := (linkSetup{name: site.leg(), mtu: site.Settings.MTU, address: site.linkAddress(site.host())}).apply(); err != nil {
 		return err
 	}
+	if err := site.addIPv6(site.leg(), hostByte); err != nil {
+		return err
+	}
 	if site.Settings.Internet {
 		return r.openInternet(ctx, site)
 	}
@@ -214,8 +217,8 @@ func (s Site) exitRules() string {
 		}
 		chain forward {
 			type filter hook forward priority 0;
-			iifname %[1]q oifname %[1]q ip daddr != %[2]s jump leaving
-		}`, s.bridge(), s.Subnet, exception)
+			iifname %[1]q oifname %[1]q ip daddr != %[2]s rt ip nexthop %[4]s jump leaving
+		}`, s.bridge(), s.Subnet, exception, s.host())
 }
 
 func (s Site) ensureBridge() error {
@@ -231,6 +234,9 @@ func (s Site) ensureBridge() error {
 		if err := link.apply(); err != nil {
 			return err
 		}
+	}
+	if err := s.addIPv6(s.bridge(), gatewayByte); err != nil {
+		return err
 	}
 	rule := s.exitRule()
 	if err := netlink.RouteReplace(&netlink.Route{Table: rule.Table, Gw: s.host().AsSlice()}); err != nil {

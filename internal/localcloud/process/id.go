@@ -67,6 +67,19 @@ func (id ID) Path(entry string) string {
 	return fmt.Sprintf("/proc/%d/%s", id.PID, entry)
 }
 
+// Open opens an entry under /proc, or returns nil if the process is gone.
+func (id ID) Open(entry string) *os.File {
+	file, err := os.Open(id.Path(entry))
+	if err != nil {
+		return nil
+	}
+	if !id.Alive() {
+		file.Close()
+		return nil
+	}
+	return file
+}
+
 // Signal sends a signal, and succeeds if the process is gone.
 func (id ID) Signal(signal os.Signal) error {
 	if id.PID <= 0 {

@@ -72,6 +72,9 @@ func (d Dir) Log() string { return filepath.Join(string(d), "server.log") }
 // Machines holds a directory for each server, named by its ID.
 func (d Dir) Machines() string { return filepath.Join(string(d), "machines") }
 
+// Balancers holds a directory for each balancer, named by its ID.
+func (d Dir) Balancers() string { return filepath.Join(string(d), "balancers") }
+
 // Images holds the root file systems that servers use.
 func (d Dir) Images() string { return filepath.Join(string(d), "images") }
 

@@ -31,8 +31,10 @@ const (
 
 // State is what the cloud holds.
 type State struct {
-	Networks []Network `json:"networks"`
-	Servers  []Server  `json:"servers"`
+	Networks  []Network      `json:"networks"`
+	Servers   []Server       `json:"servers"`
+	Addresses []api.Address  `json:"addresses,omitempty"`
+	Balancers []api.Balancer `json:"balancers,omitempty"`
 }
 
 // Network is the record of a network.
@@ -66,7 +68,21 @@ func (s State) Empty() bool { return len(s.Networks) == 0 && len(s.Servers) == 0
 
 // Clone returns a copy whose records can be changed.
 func (s State) Clone() State {
-	return State{Networks: slices.Clone(s.Networks), Servers: slices.Clone(s.Servers)}
+	return State{Networks: slices.Clone(s.Networks), Servers: slices.Clone(s.Servers), Addresses: slices.Clone(s.Addresses), Balancers: slices.Clone(s.Balancers)}
+}
+
+// UsedAddresses lists those of all servers and balancers, and the floating ones.
+func (s State) UsedAddresses() (used []netip.Addr) {
+	for _, server := range s.Servers {
+		used = append(used, server.Address)
+	}
+	for _, a := range s.Addresses {
+		used = append(used, a.IP)
+	}
+	for _, b := range s.Balancers {
+		used = append(used, b.Address)
+	}
+	return used
 }
 
 // Network returns the record with the ID, or nil.
@@ -138,6 +154,16 @@ func (s State) check() error {
 		n := s.Network(server.Request.NetworkID)
 		if !fileName.MatchString(server.ID) || !fileName.MatchString(server.Root) || n == nil || !n.Subnet.Contains(server.Address) {
 			return fmt.Errorf("server %q has a bad ID, image, network or address", server.ID)
+		}
+	}
+	for _, a := range s.Addresses {
+		if s.Network(a.NetworkID) == nil || !a.IP.IsValid() {
+			return fmt.Errorf("address %q has a bad network or IP", a.ID)
+		}
+	}
+	for _, b := range s.Balancers {
+		if !fileName.MatchString(b.ID) || s.Network(b.NetworkID) == nil || !b.Address.IsValid() {
+			return fmt.Errorf("balancer %q has a bad ID, network or address", b.ID)
 		}
 	}
 	return nil

@@ -3,7 +3,6 @@ package local
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/atoll-project/atoll/internal/localcloud/api"
@@ -30,25 +29,7 @@ func (p *Provider) CreateNetwork(ctx context.Context, req provider.NetworkReques
 
 // DeleteNetwork succeeds if the network is gone already, and fails while it has servers.
 func (p *Provider) DeleteNetwork(ctx context.Context, owner world.Owner, id string) error {
-	found, err := p.findNetwork(ctx, owner, id)
-	if found {
-		err = p.cloud.DeleteNetwork(ctx, id)
-	}
-	if err != nil {
-		return fmt.Errorf("delete the local network %s: %w", id, err)
-	}
-	return nil
-}
-
-// findNetwork reports whether the owner has the network, and fails if another has.
-func (p *Provider) findNetwork(ctx context.Context, owner world.Owner, id string) (bool, error) {
-	listed, err := p.cloud.Inventory(ctx)
-	i := slices.IndexFunc(listed.Networks, func(n api.Network) bool { return n.ID == id })
-	if err != nil || i < 0 {
-		return false, err
-	}
-	err = checkOwner(listed.Networks[i].Tags, owner)
-	return err == nil, err
+	return p.delete(ctx, owner, "network", id, p.cloud.DeleteNetwork)
 }
 
 func (p *Provider) toNetwork(n api.Network) (world.Network, error) {

@@ -47,7 +47,7 @@ type Provider struct {
 }
 
 var (
-	_ provider.Provider     = (*Provider)(nil)
+	_ provider.Cloud        = (*Provider)(nil)
 	_ provider.ImageFetcher = (*Provider)(nil)
 )
 
@@ -120,25 +120,63 @@ func (p *Provider) Inventory(ctx context.Context) (world.Inventory, error) {
 		return world.Inventory{}, fmt.Errorf("list the local cloud: %w", err)
 	}
 	var inventory world.Inventory
-	for _, n := range listed.Networks {
-		if isAtolls(n.Tags) {
-			network, err := p.toNetwork(n)
-			if err != nil {
-				return world.Inventory{}, err
-			}
-			inventory.Networks = append(inventory.Networks, network)
-		}
-	}
-	for _, s := range listed.Servers {
-		if isAtolls(s.Tags) {
-			server, err := toServer(s)
-			if err != nil {
-				return world.Inventory{}, err
-			}
-			inventory.Servers = append(inventory.Servers, server)
-		}
+	var errs [4]error
+	inventory.Networks, errs[0] = atolls(listed.Networks, func(n api.Network) api.Tags { return n.Tags }, p.toNetwork)
+	inventory.Servers, errs[1] = atolls(listed.Servers, func(s api.Server) api.Tags { return s.Tags }, toServer)
+	inventory.Addresses, errs[2] = atolls(listed.Addresses, func(a api.Address) api.Tags { return a.Tags }, toAddress)
+	inventory.Balancers, errs[3] = atolls(listed.Balancers, func(b api.Balancer) api.Tags { return b.Tags }, toBalancer)
+	if err := errors.Join(errs[:]...); err != nil {
+		return world.Inventory{}, err
 	}
 	return inventory, nil
+}
+
+// atolls translates the resources that carry Atoll's tags.
+func atolls[From, To any](listed []From, tags func(From) api.Tags, translate func(From) (To, error)) (all []To, err error) {
+	for _, resource := range listed {
+		if isAtolls(tags(resource)) {
+			translated, failure := translate(resource)
+			all, err = append(all, translated), errors.Join(err, failure)
+		}
+	}
+	return all, err
+}
+
+// find reports whether the owner has all of some resources, and fails if another has one.
+func (p *Provider) find(ctx context.Context, owner world.Owner, ids ...string) (bool, error) {
+	listed, err := p.cloud.Inventory(ctx)
+	tags := map[string]api.Tags{}
+	for _, n := range listed.Networks {
+		tags[n.ID] = n.Tags
+	}
+	for _, s := range listed.Servers {
+		tags[s.ID] = s.Tags
+	}
+	for _, a := range listed.Addresses {
+		tags[a.ID] = a.Tags
+	}
+	for _, b := range listed.Balancers {
+		tags[b.ID] = b.Tags
+	}
+	all := true
+	for _, id := range ids {
+		found, exists := tags[id]
+		if all = all && exists; exists && err == nil {
+			err = checkOwner(found, owner)
+		}
+	}
+	return all && err == nil, err
+}
+
+func (p *Provider) delete(ctx context.Context, owner world.Owner, kind, id string, remove func(context.Context, string) error) error {
+	found, err := p.find(ctx, owner, id)
+	if found {
+		err = remove(ctx, id)
+	}
+	if err != nil {
+		return fmt.Errorf("delete the local %s %s: %w", kind, id, err)
+	}
+	return nil
 }
 
 // FetchImage builds an image into the cache unless it is there.

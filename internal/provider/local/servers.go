@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"fmt"
-	"slices"
 
 	"github.com/atoll-project/atoll/internal/localcloud/api"
 	"github.com/atoll-project/atoll/internal/provider"
@@ -24,12 +23,13 @@ func (p *Provider) CreateServer(ctx context.Context, req provider.ServerRequest)
 
 func (p *Provider) createServer(ctx context.Context, req provider.ServerRequest) (api.Server, error) {
 	owner := req.Tags.Owner
-	if _, err := p.findNetwork(ctx, owner, req.NetworkID); err != nil {
+	if _, err := p.find(ctx, owner, req.NetworkID); err != nil {
 		return api.Server{}, fmt.Errorf("network %s: %w", req.NetworkID, err)
 	}
 	request := api.ServerRequest{
 		Key: key(owner, cmp.Or(req.Nonce, rand.Text())), Tags: serverTags(req.Tags), Name: req.Tags.Machine,
 		NetworkID: req.NetworkID, Size: req.Size, DiskGiB: req.DiskGiB, Zone: req.Zone, Image: req.Image, Cache: p.cache, UserData: req.UserData,
+		Private: req.Private,
 	}
 	s, err := p.cloud.CreateServer(ctx, request)
 	if api.Is(err, api.ImageMissing) {
@@ -46,7 +46,7 @@ func (p *Provider) createServer(ctx context.Context, req provider.ServerRequest)
 // StartServer boots a stopped or failed server, and first rebuilds its network if the host has restarted.
 func (p *Provider) StartServer(ctx context.Context, owner world.Owner, id string) (world.Server, error) {
 	var s api.Server
-	found, err := p.findServer(ctx, owner, id)
+	found, err := p.find(ctx, owner, id)
 	if found {
 		s, err = p.cloud.StartServer(ctx, id)
 	} else if err == nil {
@@ -60,25 +60,7 @@ func (p *Provider) StartServer(ctx context.Context, owner world.Owner, id string
 
 // DeleteServer returns once the server is gone, and succeeds if it was already.
 func (p *Provider) DeleteServer(ctx context.Context, owner world.Owner, id string) error {
-	found, err := p.findServer(ctx, owner, id)
-	if found {
-		err = p.cloud.DeleteServer(ctx, id)
-	}
-	if err != nil {
-		return fmt.Errorf("delete the local server %s: %w", id, err)
-	}
-	return nil
-}
-
-// findServer reports whether the owner has the server, and fails if another has.
-func (p *Provider) findServer(ctx context.Context, owner world.Owner, id string) (bool, error) {
-	listed, err := p.cloud.Inventory(ctx)
-	i := slices.IndexFunc(listed.Servers, func(s api.Server) bool { return s.ID == id })
-	if err != nil || i < 0 {
-		return false, err
-	}
-	err = checkOwner(listed.Servers[i].Tags, owner)
-	return err == nil, err
+	return p.delete(ctx, owner, "server", id, p.cloud.DeleteServer)
 }
 
 func toServer(s api.Server) (world.Server, error) {
@@ -93,8 +75,12 @@ func toServer(s api.Server) (world.Server, error) {
 	if !known {
 		return world.Server{}, fmt.Errorf("local server %s is in the unknown state %q: use a newer Atoll", s.ID, s.State)
 	}
-	return world.Server{
-		ID: s.ID, Tags: tags, State: state, Fault: s.Fault, Address: s.Address, PrivateAddress: s.Address,
+	server := world.Server{
+		ID: s.ID, Tags: tags, State: state, Fault: s.Fault, PrivateAddress: s.Address,
 		ProviderID: "local://" + s.ID, Region: tags.Owner.Site, Zone: s.Zone, Size: s.Size,
-	}, nil
+	}
+	if !s.Private {
+		server.Address = s.Address
+	}
+	return server, nil
 }

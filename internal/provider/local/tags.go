@@ -20,6 +20,9 @@ const (
 	roleTag        = "atoll-role"
 	slotTag        = "atoll-slot"
 	shapeTag       = "atoll-shape"
+	nameTag        = "atoll-name"
+	keepTag        = "atoll-keep"
+	borrowedTag    = "atoll-borrowed"
 )
 
 var errNoOwner = errors.New("the request names no cluster ID")

@@ -45,7 +45,7 @@ func processesOf(_ context.Context, dir state.Dir) (found []string, err error) {
 	all, err := processes()
 	escapedDir := strings.ReplaceAll(string(dir), " ", `\040`)
 	for _, r := range all {
-		if r.inMachine(dir) || r.isServer(dir) || r.isSupervisor(dir) {
+		if r.inMachine(dir) || r.isServer(dir) || r.isSupervisor(dir) || r.isBalancer(dir) {
 			found = append(found, fmt.Sprintf("process %d: %s", r.id.PID, strings.Join(r.args, " ")))
 		}
 		if r.inMachine(dir) || r.isSupervisor(dir) {

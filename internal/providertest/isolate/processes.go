@@ -52,6 +52,10 @@ func (r running) isSupervisor(dir state.Dir) bool {
 	return strings.HasPrefix(r.args[len(r.args)-1], dir.Machines()+"/") && r.read("comm") == "atoll-machine\n"
 }
 
+func (r running) isBalancer(dir state.Dir) bool {
+	return strings.HasPrefix(r.args[len(r.args)-1], dir.Balancers()+"/")
+}
+
 func (r running) inMachine(dir state.Dir) bool {
 	return strings.Contains(r.read("cgroup"), dir.Mark())
 }
@@ -91,8 +95,8 @@ func RestartHost(ctx context.Context, home string) error {
 	if _, err := signal(ctx, home, syscall.SIGKILL, running.isServer); err != nil {
 		return err
 	}
-	isInit := func(r running, dir state.Dir) bool { return r.inMachine(dir) && r.isInit() }
-	if _, err := signal(ctx, home, syscall.SIGKILL, isInit); err != nil {
+	mortal := func(r running, dir state.Dir) bool { return (r.inMachine(dir) && r.isInit()) || r.isBalancer(dir) }
+	if _, err := signal(ctx, home, syscall.SIGKILL, mortal); err != nil {
 		return err
 	}
 	// The supervisors exit by themselves.

@@ -1,0 +1,142 @@
+package plan
+
+import (
+	"cmp"
+	"maps"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/atoll-project/atoll/internal/spec"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// PutAddress allocates or borrows a floating address or, if it has an ID, changes its tags.
+type PutAddress struct {
+	header
+	Address   world.Address
+	NetworkID string
+	IPv6      bool
+}
+
+// Predict implements Step.
+func (s PutAddress) Predict(*world.World) []world.Fact {
+	s.Address.ID = cmp.Or(s.Address.ID, world.PendingID+s.Address.Name)
+	s.Address.IP = cmp.Or(s.Address.IP, world.PendingAddress("address "+s.Address.Name, s.IPv6))
+	return []world.Fact{world.AddressSeen{Address: s.Address}}
+}
+
+// RemoveAddress deletes an address, or gives it back if it is kept or borrowed.
+type RemoveAddress struct {
+	header
+	Address world.Address
+}
+
+// Predict implements Step.
+func (s RemoveAddress) Predict(*world.World) []world.Fact {
+	return []world.Fact{world.AddressGone{Site: s.Address.Owner.Site, ID: s.Address.ID}}
+}
+
+func keys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }
+
+// AddressOf finds what stands for an address of the spec.
+func AddressOf(cluster *spec.Cluster, w *world.World, name string) (world.Address, bool) {
+	wanted := cluster.Addresses[name]
+	if cluster.Providers[wanted.Provider].Static != nil {
+		return world.Address{Name: name, IP: wanted.IP, Borrowed: true}, true
+	}
+	site := w.Sites[wanted.Provider]
+	if site == nil {
+		return world.Address{}, false
+	}
+	for _, called := range []string{name, wanted.RenamedFrom} {
+		for _, a := range site.Addresses {
+			allocated := !wanted.IP.IsValid() && a.Name == called && !a.Borrowed && a.IP.Is6() == wanted.IPv6() && !borrows(cluster, a.IP)
+			if allocated || a.IP == wanted.IP {
+				return a, true
+			}
+		}
+	}
+	return world.Address{}, false
+}
+
+func borrows(cluster *spec.Cluster, ip netip.Addr) bool {
+	for _, address := range cluster.Addresses {
+		if address.IP == ip {
+			return true
+		}
+	}
+	return false
+}
+
+// floatingOf lists the IPs of a balancer's addresses, and reports whether all exist.
+func floatingOf(cluster *spec.Cluster, w *world.World, b spec.Balancer) (ips []netip.Addr, all bool) {
+	for _, name := range b.Addresses {
+		if address, exists := AddressOf(cluster, w, name); exists {
+			ips = append(ips, address.IP)
+		}
+	}
+	return sortedIPs(ips), len(ips) == len(b.Addresses)
+}
+
+func sortedIPs(ips []netip.Addr) []netip.Addr {
+	return slices.Compact(slices.SortedFunc(slices.Values(ips), netip.Addr.Compare))
+}
+
+func (t *traffic) addresses() {
+	wanted := map[string]bool{}
+	for _, name := range keys(t.goal.Spec.Addresses) {
+		settings := t.goal.Spec.Addresses[name]
+		have, exists := AddressOf(t.goal.Spec, t.w, name)
+		wanted[settings.Provider+have.ID] = true
+		network, ready := t.network(settings.Provider)
+		want := world.Address{
+			ID: have.ID, Owner: t.owner(settings.Provider), Name: name, IP: cmp.Or(have.IP, settings.IP), Keep: settings.Keep, Borrowed: settings.IP.IsValid(),
+		}
+		changes := diffMaps("", addressFields(have), addressFields(want))
+		if t.static(settings.Provider) || !ready || len(changes) == 0 {
+			continue
+		}
+		h := Header{Action: Create, Kind: KindAddress, Name: name, Reason: "it is allocated at " + settings.Provider, Locks: lock(world.OfAddress, name), Limit: cloudLimit}
+		switch {
+		case exists:
+			h.Action, h.Reason, h.Changes = Update, "its settings have changed, and its IP stays", changes
+			h.Locks = slices.Compact(append(h.Locks, lock(world.OfAddress, have.Name)...))
+		case want.Borrowed:
+			h.Reason = settings.IP.String() + " is borrowed, and never deleted"
+		}
+		t.run(PutAddress{header: describe(h), Address: want, NetworkID: network.ID, IPv6: settings.IPv6()})
+	}
+	for _, site := range keys(t.goal.Spec.Providers) {
+		for _, a := range t.w.Sites[site].Addresses {
+			switch {
+			// One that is kept stays the cluster's, so that its name gets it back.
+			case wanted[site+a.ID] || (a.Keep && !a.Borrowed && t.used[site]):
+			case t.inUse(a.IP):
+				t.await(KindAddress, a.Name, "it is to go once no name or balancer has it")
+			default:
+				t.removeAddress(a, "it is gone from the spec", append(t.trafficWitnesses(), lock(world.OfSite, site)...))
+			}
+		}
+	}
+}
+
+func addressFields(a world.Address) map[string]string {
+	return map[string]string{"name": a.Name, "keep": strconv.FormatBool(a.Keep), "borrowed": strconv.FormatBool(a.Borrowed)}
+}
+
+func (t *traffic) inUse(ip netip.Addr) bool {
+	return t.unsure || t.advertised(ip) || slices.Contains(t.pinned.Names, ip.String()) || t.atCloud(ip) ||
+		slices.ContainsFunc(t.hosts, func(m *machine) bool { return m.traffic().Binds(ip) })
+}
+
+func (r *round) removeAddress(a world.Address, reason string, witnesses []world.Subject) {
+	h := Header{
+		Action: Delete, Kind: KindAddress, Name: a.Name, Reason: reason, Destructive: true, Variant: a.ID,
+		Locks: lock(world.OfAddress, a.Name), Recheck: witnesses, Limit: cloudLimit,
+	}
+	if a.Keep || a.Borrowed {
+		h.Action, h.Destructive, h.Reason = Update, false, a.IP.String()+" is given back and not deleted, since "+reason
+	}
+	r.run(RemoveAddress{header: describe(h), Address: a})
+}

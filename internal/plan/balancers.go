@@ -1,0 +1,241 @@
+package plan
+
+import (
+	"cmp"
+	"fmt"
+	"net/netip"
+	"slices"
+	"strconv"
+
+	"github.com/atoll-project/atoll/internal/nodedoc"
+	"github.com/atoll-project/atoll/internal/spec"
+	"github.com/atoll-project/atoll/internal/world"
+)
+
+// PutBalancer creates a cloud's balancer or, if it has an ID, changes it.
+type PutBalancer struct {
+	header
+	Balancer  world.Balancer
+	NetworkID string
+}
+
+// Predict implements Step.
+func (s PutBalancer) Predict(*world.World) []world.Fact {
+	b := s.Balancer
+	if b.Fault = ""; b.ID == "" {
+		b.ID, b.Address = world.PendingID+b.Name, world.PendingAddress("balancer "+b.Name, false)
+		b.Sources = []netip.Prefix{netip.PrefixFrom(b.Address, 32)}
+	}
+	return []world.Fact{world.BalancerSeen{Balancer: b}}
+}
+
+// DeleteBalancer removes a cloud's balancer. Its floating addresses stay.
+type DeleteBalancer struct {
+	header
+	Balancer world.Balancer
+}
+
+// Predict implements Step.
+func (s DeleteBalancer) Predict(*world.World) []world.Fact {
+	return []world.Fact{world.BalancerGone{Site: s.Balancer.Owner.Site, ID: s.Balancer.ID}}
+}
+
+// BalancerOf finds the cloud's balancer that stands for one of the spec.
+func BalancerOf(cluster *spec.Cluster, w *world.World, name string) (world.Balancer, bool) {
+	wanted := cluster.Balancers[name]
+	if site := w.Sites[wanted.Provider]; site != nil {
+		for _, called := range []string{name, wanted.RenamedFrom} {
+			if i := slices.IndexFunc(site.Balancers, func(b world.Balancer) bool { return b.Name == called }); i >= 0 {
+				return site.Balancers[i], true
+			}
+		}
+	}
+	return world.Balancer{}, false
+}
+
+func (r *round) allCloudBalancers() (all []world.Balancer) {
+	for _, site := range keys(r.w.Sites) {
+		all = append(all, r.w.Sites[site].Balancers...)
+	}
+	return all
+}
+
+// atCloud reports whether a cloud's balancer has a floating address, or may be getting it.
+func (t *traffic) atCloud(ip netip.Addr) bool {
+	name, _ := t.userOf(ip)
+	return t.w.Busy(world.Subject{Kind: world.OfBalancer, Name: name}) ||
+		slices.ContainsFunc(t.allCloudBalancers(), func(b world.Balancer) bool { return slices.Contains(b.Floating, ip) })
+}
+
+// userOf returns the balancer that the spec gives a floating address to.
+func (t *traffic) userOf(ip netip.Addr) (string, bool) {
+	for name, b := range t.goal.Spec.Balancers {
+		if ips, _ := floatingOf(t.goal.Spec, t.w, b); slices.Contains(ips, ip) {
+			return name, true
+		}
+	}
+	return "", false
+}
+
+func (t *traffic) cloudBalancers() {
+	wanted := map[string]bool{}
+	for _, name := range keys(t.goal.Spec.Balancers) {
+		if b := t.goal.Spec.Balancers[name]; b.Provider != "" {
+			have, exists := BalancerOf(t.goal.Spec, t.w, name)
+			wanted[b.Provider+have.ID] = true
+			t.cloudBalancer(name, b, have, exists)
+		}
+	}
+	for _, have := range t.allCloudBalancers() {
+		if wanted[have.Owner.Site+have.ID] {
+			continue
+		}
+		want := have
+		want.Floating = slices.DeleteFunc(slices.Clone(have.Floating), t.cloudMayDrop)
+		if len(want.Floating) == 0 && !t.advertised(have.Address) && !slices.Contains(t.pinned.Names, have.Address.String()) {
+			t.deleteBalancer(have, "it is gone from the spec", append(t.trafficWitnesses(), t.allSites()...))
+			continue
+		}
+		want.Listeners = t.lingering(have.Name, have.Listeners, t.fromCloud(have))
+		t.putBalancer(have, want, "it serves until no name or kubeconfig leads to it")
+		t.await(KindBalancer, have.Name, "it is to go once no name or kubeconfig leads to it")
+	}
+}
+
+func (t *traffic) cloudBalancer(name string, b spec.Balancer, have world.Balancer, exists bool) {
+	floating, allocated := floatingOf(t.goal.Spec, t.w, b)
+	if _, ready := t.network(b.Provider); !ready || !allocated || (!exists && t.founding(b.Provider)) {
+		t.await(KindBalancer, name, "it waits for its network, addresses and machines")
+		return
+	}
+	want := have
+	want.Owner, want.Name, want.Private, want.Floating = t.owner(b.Provider), name, b.Private, nil
+	want.Listeners = t.listeners(b, exists && have.Name == t.pinned.Balancer, have.Listeners, t.fromCloud(have))
+	for _, ip := range sortedIPs(slices.Concat(floating, have.Floating)) {
+		switch had, wants := slices.Contains(have.Floating, ip), slices.Contains(floating, ip); {
+		case had && !wants && t.cloudMayDrop(ip):
+		case had || (!t.unsure && !t.atCloud(ip) && len(t.sharing(ip)) == 0):
+			want.Floating = append(want.Floating, ip)
+		default:
+			t.await(KindBalancer, name, "it waits for "+ip.String()+" to be given up")
+		}
+	}
+	t.putBalancer(have, want, "its settings or backends have changed")
+}
+
+// founding reports whether a new cluster still lacks servers at a site. A balancer waits for them, to be made once.
+func (t *traffic) founding(site string) bool {
+	for name, pool := range t.goal.Spec.Pools {
+		if pool.Provider == site && len(t.members[name]) < pool.Count && !t.w.Identity.Value.Born {
+			return true
+		}
+	}
+	return false
+}
+
+// cloudMayDrop reports whether a cloud's balancer can let go of an address that it is not to have.
+func (t *traffic) cloudMayDrop(ip netip.Addr) bool {
+	name, wanted := t.userOf(ip)
+	if !wanted {
+		return !t.advertised(ip) && !slices.Contains(t.pinned.Names, ip.String())
+	}
+	if t.goal.Spec.Balancers[name].Provider != "" {
+		successor, exists := BalancerOf(t.goal.Spec, t.w, name)
+		return exists && successor.Ready()
+	}
+	return slices.ContainsFunc(t.hosts, func(m *machine) bool { return m.traffic().Binds(ip) && m.listening() && !m.aside() })
+}
+
+// fromCloud takes in a machine once it serves and lets the balancer in. Before
+// the cluster's birth there is no traffic to lose, so all that exist will do.
+func (t *traffic) fromCloud(have world.Balancer) reach {
+	return func(m *machine, l world.Listener) netip.Addr {
+		member := slices.ContainsFunc(have.Listeners, func(old world.Listener) bool {
+			return old.Has(m.Name) && old.BackendPort == l.BackendPort && old.Protocol == l.Protocol
+		})
+		open := have.ID != "" && !m.at(world.Joining) && !slices.ContainsFunc(openingsFor(have, l), func(o world.Opening) bool {
+			return !slices.Contains(m.traffic().Openings, o)
+		})
+		// A listener that has no backend yet loses nothing by one that is not ready.
+		first := !slices.ContainsFunc(have.Listeners, func(old world.Listener) bool { return clash(old, l) && len(old.Backends) > 0 })
+		if m.Entry.Site == cmp.Or(have.Owner.Site, m.Entry.Site) && (member || open || first || !t.w.Identity.Value.Born) {
+			return m.Server.PrivateAddress
+		}
+		return netip.Addr{}
+	}
+}
+
+func openingsFor(b world.Balancer, l world.Listener) (openings []world.Opening) {
+	for _, source := range b.Sources {
+		openings = append(openings, world.Opening{From: source, Protocol: l.Protocol, Port: l.BackendPort}, world.Opening{From: source, Protocol: spec.TCP, Port: l.Check.Port})
+	}
+	return openings
+}
+
+// openings lets in the clouds' balancers that have a machine as a backend, or are to.
+func (t *traffic) openings(m *machine) (openings []world.Opening) {
+	for _, b := range t.allCloudBalancers() {
+		for _, l := range b.Listeners {
+			if l.Has(m.Name) {
+				openings = append(openings, openingsFor(b, l)...)
+			}
+		}
+	}
+	for name, b := range t.goal.Spec.Balancers {
+		have, exists := BalancerOf(t.goal.Spec, t.w, name)
+		for id, l := range b.Listeners {
+			if exists && m.Entry.Site == b.Provider && m.isBackend(l.To) {
+				openings = append(openings, openingsFor(have, listenerOf(t.goal.Spec, id, l))...)
+			}
+		}
+	}
+	slices.SortFunc(openings, func(a, b world.Opening) int {
+		return cmp.Or(a.From.Compare(b.From), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Port, b.Port))
+	})
+	return slices.Compact(openings)
+}
+
+func balancerFields(b world.Balancer) map[string]string {
+	fields := map[string]string{"name": b.Name, "private": strconv.FormatBool(b.Private)}
+	describeIPs(fields, "addresses", b.Floating)
+	describeListeners(fields, "", b.Listeners)
+	return fields
+}
+
+func (t *traffic) putBalancer(have, want world.Balancer, reason string) {
+	site := want.Owner.Site
+	h := Header{
+		Action: Update, Kind: KindBalancer, Name: want.Name, Reason: reason, Changes: diffMaps("", balancerFields(have), balancerFields(want)),
+		Locks: lock(world.OfBalancer, want.Name), Limit: cloudLimit, Variant: nodedoc.Digest(fmt.Sprint(have.ID, want.BalancerSettings)),
+	}
+	switch {
+	case have.ID == "":
+		h.Action, h.Reason, h.Changes = Create, "it is the provider "+site+"'s own", nil
+	case have.Busy:
+		have.Busy = false
+		t.hold(Hold{
+			Kind: KindBalancer, Name: want.Name, Reason: "its cloud is at work on it", Patience: cloudLimit, Watch: lock(world.OfSite, site),
+			Expect: []world.Fact{world.BalancerSeen{Balancer: have}},
+		})
+		return
+	case have.Fault != "":
+		h.Reason = "it does not serve: " + have.Fault
+	case len(h.Changes) == 0:
+		return
+	case have.Name != want.Name:
+		h.Locks = append(h.Locks, lock(world.OfBalancer, have.Name)...)
+	}
+	if !slices.Equal(have.Floating, want.Floating) {
+		h.Recheck = append(t.trafficWitnesses(), lock(world.OfSite, site)...)
+	}
+	if network, ready := t.network(site); ready {
+		t.run(PutBalancer{header: describe(h), Balancer: want, NetworkID: network.ID})
+	}
+}
+
+func (r *round) deleteBalancer(b world.Balancer, reason string, witnesses []world.Subject) {
+	r.run(DeleteBalancer{Balancer: b, header: describe(Header{
+		Action: Delete, Kind: KindBalancer, Name: b.Name, Reason: reason, Destructive: true, Variant: b.ID,
+		Locks: lock(world.OfBalancer, b.Name), Recheck: witnesses, Limit: cloudLimit,
+	})})
+}
