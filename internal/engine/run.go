@@ -59,6 +59,7 @@ func (e *Engine) Apply(ctx context.Context, goal *plan.Goal, w *world.World, app
 	}
 	for _, step := range approved.Steps {
 		r.approved[approval{step.Title(), step.Destructive}] = true
+		r.approved[approval{step.Prelude, false}] = true
 	}
 	unlock, err := r.lockFiles(ctx)
 	if err != nil {
@@ -178,7 +179,8 @@ func (r *run) admit(h plan.Header) bool {
 	var err error
 	buys := h.Kind == plan.KindMachine && h.Action == plan.Create
 	switch r.runs[h.Key()]++; {
-	case (h.Destructive || (buys && !r.blind)) && !r.approved[approval{h.Title(), h.Destructive}]:
+	case (h.Destructive || (buys && !r.blind)) && !r.approved[approval{h.Title(), h.Destructive}],
+		h.Prelude != "" && !r.approved[approval{h.Prelude, true}] && !r.approved[approval{h.Prelude, false}]:
 		err = fmt.Errorf("it was not in the plan that was approved (%s); run apply to review it", h.Reason)
 	case r.runs[h.Key()] > plan.MaxRuns:
 		err = fmt.Errorf("it has run %d times and is needed again (%s); find what keeps undoing it", plan.MaxRuns, h.Reason)

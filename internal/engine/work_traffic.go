@@ -59,6 +59,10 @@ func (r *run) trafficWork(step plan.Step, progress func(string)) work {
 		}
 	case plan.AwaitIdle:
 		return r.expecting(s, func(ctx context.Context) error {
+			if s.Blind {
+				progress(s.Header().Reason)
+				return letPass(ctx, s.Within)
+			}
 			return r.Machines.AwaitIdle(ctx, s.Server, s.Ports, s.Within, progress)
 		})
 	case plan.WriteName:
@@ -66,13 +70,7 @@ func (r *run) trafficWork(step plan.Step, progress func(string)) work {
 	case plan.AwaitTTL:
 		return r.expecting(s, func(ctx context.Context) error {
 			progress(s.Header().Reason)
-			// No server can say what the world's resolvers still hold, so only the clock ends this wait.
-			select {
-			case <-time.After(s.For):
-				return nil
-			case <-ctx.Done():
-				return ctx.Err()
-			}
+			return letPass(ctx, s.For)
 		})
 	case plan.VerifyEndpoint:
 		return r.verifyEndpoint(s, progress)
@@ -118,4 +116,14 @@ func (r *run) verifyEndpoint(s plan.VerifyEndpoint, progress func(string)) work 
 		}
 		return nil
 	})
+}
+
+// letPass is for what nobody can be asked about, such as what the world's resolvers still hold.
+func letPass(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }

@@ -97,7 +97,7 @@ func (t *traffic) cloudBalancers() {
 			continue
 		}
 		want.Listeners = t.lingering(have.Name, have.Listeners, t.fromCloud(have))
-		t.putBalancer(have, want, "it serves until no name or kubeconfig leads to it")
+		t.putBalancer(have, want, lingers)
 		t.await(KindBalancer, have.Name, "it is to go once no name or kubeconfig leads to it")
 	}
 }
@@ -207,6 +207,7 @@ func (t *traffic) putBalancer(have, want world.Balancer, reason string) {
 	h := Header{
 		Action: Update, Kind: KindBalancer, Name: want.Name, Reason: reason, Changes: diffMaps("", balancerFields(have), balancerFields(want)),
 		Locks: lock(world.OfBalancer, want.Name), Limit: cloudLimit, Variant: nodedoc.Digest(fmt.Sprint(have.ID, want.BalancerSettings)),
+		Interim: reason == lingers,
 	}
 	switch {
 	case have.ID == "":

@@ -97,8 +97,9 @@ func (t *traffic) entrancesOf(name string) (e entrances) {
 			e.likely = append(e.likely, ip)
 		}
 	}
+	// A machine that is not in service may go with no successor, so no name starts with it.
 	serves := func(m *machine, ip netip.Addr) bool {
-		return m.listening() && slices.ContainsFunc(m.traffic().Fronts, func(f world.Front) bool { return f.Balancer == name && slices.Contains(f.Addresses, ip) })
+		return m.listening() && !m.at(world.Joining) && !m.at(world.Leaving) && slices.ContainsFunc(m.traffic().Fronts, func(f world.Front) bool { return f.Balancer == name && slices.Contains(f.Addresses, ip) })
 	}
 	expected := len(floating)
 	switch have, exists := BalancerOf(t.goal.Spec, t.w, name); {
@@ -113,7 +114,7 @@ func (t *traffic) entrancesOf(name string) (e entrances) {
 	case len(b.Addresses) > 0:
 		for _, ip := range floating {
 			serving := slices.ContainsFunc(t.sharing(ip), func(m *machine) bool { return serves(m, ip) })
-			sort(ip, serving && t.held(ip), serving || t.unsure)
+			sort(ip, serving && t.held(ip), serving || t.unsure || t.held(ip))
 		}
 	default:
 		for _, pool := range b.Pools {
@@ -121,7 +122,7 @@ func (t *traffic) entrancesOf(name string) (e entrances) {
 		}
 		for _, m := range t.in(b.Pools) {
 			ip := m.Server.Reach()
-			sort(ip, serves(m, ip), m.Entry.Fronts && !m.answers() && !m.dead())
+			sort(ip, serves(m, ip), m.Entry.Fronts && !m.dead() && (!m.answers() || (m.listening() && m.traffic().Binds(ip))))
 		}
 	}
 	e.complete = allocated && len(e.live) >= expected
@@ -237,7 +238,7 @@ func (t *traffic) names() {
 		t.ownNames(zone, func(name string, records world.Name) {
 			// A name that has moved to a zone of its own is wanted, but not here.
 			if pinned := name == t.pinned.Host && t.goal.Spec.ZoneOf(name) == zone; pinned && !slices.Contains(inSpec, name) {
-				t.name(zone, name, t.wantedIPs[name], "kubeconfigs still use it")
+				t.name(zone, name, t.wantedIPs[name], lingers)
 			} else if !slices.Contains(inSpec, name) {
 				t.name(zone, name, nil, "no balancer has it any more")
 			}
@@ -269,7 +270,7 @@ func (r *round) name(zone, name string, ips []netip.Addr, reason string) {
 		before["ttl"], after["ttl"] = spec.Duration{Duration: have.TTL}.String(), spec.Duration{Duration: want.TTL}.String()
 	}
 	h.Changes, h.Variant = diffMaps("", before, after), fmt.Sprint(zone, ips, want.Withdrawn)
-	if len(ips) == 0 {
+	if h.Interim = reason == lingers && len(ips) > 0; len(ips) == 0 {
 		h.Action, want.TTL = Delete, 0
 	}
 	switch {

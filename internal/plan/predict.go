@@ -68,7 +68,7 @@ func NewListing() *Listing { return &Listing{Steps: []Header{}, shown: map[strin
 
 // Add lists a step, unless it is left out.
 func (l *Listing) Add(h Header) {
-	if line := fmt.Sprint(h.Title(), h.Reason, h.Changes); !l.shown[line] && (!h.Bookkeeping || !l.shown[h.Name]) {
+	if line := fmt.Sprint(h.Title(), h.Reason, h.Changes); !l.shown[line] && !h.Interim && (!h.Bookkeeping || !l.shown[h.Name]) {
 		l.shown[line], l.shown[h.Name] = true, true
 		h.Intent, h.Recheck = nil, nil
 		l.Steps = append(l.Steps, h)

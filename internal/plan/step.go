@@ -81,8 +81,13 @@ type Header struct {
 	Variant string `json:"-"`
 	// Remedy is added to the step's error, if it fails.
 	Remedy string `json:"-"`
+	// Prelude is the title of a destructive step that this one commits to. Either must have been approved.
+	Prelude string `json:"-"`
 	// Bookkeeping marks a note about a machine that a plan leaves out if it shows a step that led to it.
 	Bookkeeping bool `json:"-"`
+	// Interim marks a step that keeps something working until a later step deletes it. Timing decides
+	// whether it is needed, so a plan shows only the deletion.
+	Interim bool `json:"-"`
 	// Locks are held while the step runs; there is at least one.
 	Locks []world.Subject `json:"-"`
 	// Intent is folded in, and the record stored, before the step runs.

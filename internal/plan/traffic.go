@@ -141,6 +141,9 @@ func (t *traffic) withBackends(l world.Listener, to spec.Backends, at reach) wor
 	return l
 }
 
+// lingers is the reason for tending a balancer or name that the spec no longer has.
+const lingers = "it serves for as long as clients are led to it"
+
 // lingering keeps the listeners of a balancer that is to go, with the backends that stay.
 func (t *traffic) lingering(balancer string, old []world.Listener, at reach) (listeners []world.Listener) {
 	for _, l := range old {

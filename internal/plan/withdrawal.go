@@ -15,6 +15,8 @@ type AwaitIdle struct {
 	Server world.Server
 	Ports  []int
 	Within time.Duration
+	// Blind is set if the machine cannot be asked, so that they get the whole time.
+	Blind bool
 }
 
 // Predict implements Step.
@@ -37,26 +39,31 @@ func (r *round) outOfBalancers(m *machine, h Header) bool {
 	}
 	ports, involved, sole := t.involvement(m)
 	serves := t.isBackend(m) || m.Entry.Fronts
-	h.Action, h.Kind, h.Disruption = Update, KindTraffic, None
+	goes := h.Destructive
+	if goes && !m.at(world.Leaving) {
+		h.Prelude = Header{Action: Delete, Kind: KindMachine, Name: m.Name}.Title()
+	}
+	h.Action, h.Kind, h.Disruption, h.Destructive = Update, KindTraffic, None, false
 	switch {
 	case !m.aside() && !serves && (!involved || m.at(world.Joining)):
-		return true
-	case !m.aside() && sole && !h.Destructive:
+		return !t.unsure || m.at(world.Joining)
+	case !m.aside() && sole && !goes:
 		// With nobody to take over, a reboot is a shorter outage than a withdrawal.
 		return true
 	case !m.aside():
 		h.Reason, h.Variant = "it leaves the balancers, since "+h.Reason, fmt.Sprint("withdraw ", m.Entry.RebootFrom)
+		h.Bookkeeping = !involved
 		h.Intent = append(slices.Clip(h.Intent), world.Withdrew{Name: m.Name, To: world.Withdrawing})
 		r.run(Note{describe(h)})
 	case serves || (t.unsure && m.Entry.Enrolled()):
 		r.await(KindTraffic, m.Name, "it waits until no balancer or name leads to it")
 	case m.Entry.Withdrawal == world.Withdrawn || len(ports) == 0:
 		return true
-	case !m.answers():
+	case m.agent.Is == world.Pending:
 		r.awaitAgent(m)
 	default:
 		h.Reason, h.Variant = "its connections get up to "+idleWithin.String()+" to end", fmt.Sprint("idle ", m.Entry.RebootFrom)
-		r.run(AwaitIdle{header: describe(h), Server: m.Server, Ports: ports, Within: idleWithin})
+		r.run(AwaitIdle{header: describe(h), Server: m.Server, Ports: ports, Within: idleWithin, Blind: !m.answers()})
 	}
 	return false
 }
