@@ -77,7 +77,9 @@ func (r *round) servers() {
 				r.deleteStray(m, m.Server, m.gone())
 			}
 		case Planned:
-			if m.old == "" && !m.at(world.Leaving) {
+			// Only a full apply takes a surplus machine off the record.
+			p := r.pool(m.group())
+			if m.old == "" && !m.at(world.Leaving) && (!r.goal.InfrastructureOnly || p.nFresh <= p.Count) {
 				r.createServer(m.Name, m.Entry, "an earlier run began to create it", nil)
 			}
 		case Stopped:
