@@ -221,6 +221,10 @@ func (o *operator) settle() bool {
 		}
 		o.Unlock()
 		if err = o.apply(faults{}); err == nil {
+			// A host that was given up is no longer the cluster's.
+			o.Lock()
+			defer o.Unlock()
+			o.repairHosts()
 			return true
 		}
 		// What is about the control plane as a whole comes last, and matters most.
