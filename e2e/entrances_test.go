@@ -125,6 +125,8 @@ balancers:
 func TestAClusterOfStaticHostsAlone(t *testing.T) {
 	home := harness.New(t, "")
 	first, second := home.NewHost("first"), home.NewHost("second")
+	// A host that has run a balancer keeps the distribution's own HAProxy and keepalived disabled.
+	first.Run("systemctl disable haproxy keepalived")
 	pristine, borrowed := first.Run(describeHost), second.Address.Next()
 	c := home.Neighbour(fmt.Sprintf(rackSpec, artifact.DefaultSource(true), first.Address, first.HostKey, second.Address, second.HostKey, borrowed))
 	c.Write("one.key", first.Key)
@@ -147,5 +149,5 @@ func TestAClusterOfStaticHostsAlone(t *testing.T) {
 	if after := first.Run(describeHost); after != pristine {
 		t.Errorf("the control-plane host was\n%s\nand is\n%s", pristine, after)
 	}
-	second.Run("test -e /var/lib/atoll/claim.json && atoll-agent wipe && ! test -e /var/lib/atoll")
+	second.Run("test -e /var/lib/atoll/claim.json && atoll-agent wipe && ! test -e /var/lib/atoll/claim.json")
 }

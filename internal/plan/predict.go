@@ -68,6 +68,12 @@ func NewListing() *Listing { return &Listing{Steps: []Header{}, shown: map[strin
 
 // Add lists a step, unless it is left out.
 func (l *Listing) Add(h Header) {
+	// Timing decides how much of a new balancer its first step has.
+	if made := (Header{Action: Create, Kind: KindBalancer, Name: h.Name}).Title(); h.Title() == made {
+		l.shown[made] = true
+	} else if h.Kind == KindBalancer && h.Action == Update && l.shown[made] {
+		return
+	}
 	if line := fmt.Sprint(h.Title(), h.Reason, h.Changes); !l.shown[line] && !h.Interim && (!h.Bookkeeping || !l.shown[h.Name]) {
 		l.shown[line], l.shown[h.Name] = true, true
 		h.Intent, h.Recheck = nil, nil
