@@ -1,0 +1,198 @@
+package cloudhttp
+
+import (
+	"bytes"
+	"context"
+	"crypto/tls"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+)
+
+const (
+	readLimit  = 30 * time.Second
+	writeLimit = 2 * time.Minute
+	// maxTries spans some 15 seconds. A cloud that names a time gets until the caller's deadline, up to longestWait.
+	maxTries    = 8
+	longestWait = 5 * time.Minute
+	// appearLimit is how long a thing whose create went unanswered is looked for.
+	appearLimit = 30 * time.Second
+	largestBody = 256 << 20
+)
+
+// Client calls one JSON API. It is safe for concurrent use.
+type Client struct {
+	// Base is the URL that paths are added to.
+	Base string
+	// Token is sent as a bearer token, to Base alone, and shows in no error.
+	Token  func() (string, error)
+	Budget *Budget
+	// Transport is nil for the usual one, which honours the proxy variables.
+	Transport http.RoundTripper
+}
+
+// Get reads a path.
+func Get[Result any](ctx context.Context, c *Client, path string) (result Result, err error) {
+	err = c.repeat(ctx, func() error {
+		answer, err := c.send(ctx, http.MethodGet, path, nil)
+		if err == nil {
+			result, err = decode[Result](path, answer)
+		}
+		return err
+	}, unheard, unavailable, unclear)
+	return result, err
+}
+
+// Change sends a request that does no harm if it arrives twice. body is nil for none.
+func Change[Body any](ctx context.Context, c *Client, method, path string, body *Body) error {
+	data, err := encode(body)
+	if err != nil {
+		return err
+	}
+	return c.repeat(ctx, func() error {
+		_, err := c.send(ctx, method, path, data)
+		return err
+	}, unheard, unavailable, unclear)
+}
+
+// Delete succeeds if the API says that the thing is gone already.
+func Delete(ctx context.Context, c *Client, path string) error {
+	if err := Change[struct{}](ctx, c, http.MethodDelete, path, nil); !HasStatus(err, http.StatusNotFound) {
+		return err
+	}
+	return nil
+}
+
+// Create posts a new thing. find looks for it, and returns nil if it is not there. The
+// request is sent again only if the cloud turned it away, and never after an answer that was lost.
+func Create[Body, Result any](ctx context.Context, c *Client, path string, body Body, find func(context.Context) (*Result, error)) (result Result, err error) {
+	data, err := encode(&body)
+	if err != nil {
+		return result, err
+	}
+	look := func(ctx context.Context) (bool, error) {
+		found, err := find(ctx)
+		if found != nil {
+			result = *found
+		}
+		return found != nil, err
+	}
+	var last error
+	err = c.repeat(ctx, func() error {
+		if last != nil && outcomeOf(last) == unavailable {
+			if found, err := look(ctx); found || err != nil {
+				return err
+			}
+		}
+		var answer []byte
+		if answer, last = c.send(ctx, http.MethodPost, path, data); last == nil {
+			result, last = decode[Result](path, answer)
+		}
+		return last
+	}, unheard, unavailable)
+	if err == nil || outcomeOf(err) != unclear {
+		return result, err
+	}
+	if missing := Poll(ctx, "it to show in the lists", appearLimit, look); missing != nil {
+		return result, fmt.Errorf("%w; it may still be made, so it was not asked for again (%w); run the command again", err, missing)
+	}
+	return result, nil
+}
+
+func encode[Body any](body *Body) ([]byte, error) {
+	if body == nil {
+		return nil, nil
+	}
+	return json.Marshal(body)
+}
+
+// decode takes a success with a body of another form, such as a proxy's page, for an answer that was lost.
+func decode[Result any](path string, answer []byte) (result Result, err error) {
+	if err = json.Unmarshal(answer, &result); err == nil && string(bytes.TrimSpace(answer)) == "null" {
+		err = errors.New("it is null")
+	}
+	if err != nil {
+		return result, lostError{fmt.Errorf("the answer for %s is not the API's (%w); check the API's URL and any proxy", path, err)}
+	}
+	return result, nil
+}
+
+// repeat tries until there is an outcome that is not among the given ones.
+func (c *Client) repeat(ctx context.Context, try func() error, again ...outcome) error {
+	giveUp := time.Now().Add(longestWait)
+	if deadline, has := ctx.Deadline(); has && deadline.Before(giveUp) {
+		giveUp = deadline
+	}
+	for tries := 1; ; tries++ {
+		err := try()
+		if err == nil || !slices.Contains(again, outcomeOf(err)) {
+			return err
+		}
+		pause, told := backoff(tries-1), false
+		if answer, ok := errors.AsType[*Error](err); ok && answer.RetryAfter > 0 {
+			pause, told = answer.RetryAfter, true
+		}
+		if (tries >= maxTries && !told) || time.Until(giveUp) < pause {
+			return err
+		}
+		if told {
+			c.Budget.pause(pause)
+		}
+		if cut := letPass(ctx, pause); cut != nil {
+			return fmt.Errorf("%w after %w", cut, err)
+		}
+	}
+}
+
+// send makes one request.
+func (c *Client) send(ctx context.Context, method, path string, body []byte) ([]byte, error) {
+	token, err := c.Token()
+	if err != nil {
+		return nil, err
+	}
+	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
+		return nil, errors.New("the token has a space, a line end or a special character in it; put in the token alone")
+	}
+	release, err := c.Budget.take(ctx, method != http.MethodGet)
+	if err != nil {
+		return nil, fmt.Errorf("%s %s: waiting for the account's request budget: %w", method, path, err)
+	}
+	defer release()
+	limit := writeLimit
+	if method == http.MethodGet {
+		limit = readLimit
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, method, c.Base+path, bytes.NewReader(body))
+	if err != nil {
+		return nil, err
+	}
+	request.Header = http.Header{"Authorization": {"Bearer " + token}, "Accept": {"application/json"}, "User-Agent": {"atoll"}}
+	if body != nil {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	// A redirect would take the token elsewhere, or turn a write into a read.
+	client := http.Client{Transport: c.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	response, err := client.Do(request)
+	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
+		return nil, err
+	} else if err != nil {
+		return nil, lostError{err}
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(io.LimitReader(response.Body, largestBody))
+	if response.StatusCode/100 != 2 {
+		route, _, _ := strings.Cut(path, "?")
+		return nil, &Error{method, route, response.StatusCode, wordsOf(answer, token), json.Valid(answer), retryAfter(response.Header)}
+	}
+	if err != nil {
+		return nil, lostError{fmt.Errorf("%s %s: read the answer: %w", method, path, err)}
+	}
+	return answer, nil
+}
