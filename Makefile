@@ -9,7 +9,9 @@ build:
 	go build -ldflags='-s -w' -o bin/ ./cmd/atoll
 	$(STATIC) -o bin/ ./cmd/atoll-agent
 
+# What the tests need beside the product.
 workload:
+	go build -ldflags='-s -w' -o bin/ ./cmd/atoll-sim
 	$(STATIC) -o bin/ ./e2e/workload
 	go run ./e2e/packimage atoll.invalid/workload:1 bin/workload > bin/workload.tar
 

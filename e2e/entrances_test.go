@@ -30,10 +30,10 @@ balancers:
 )
 
 // wantAPI waits until an API server refuses plain HTTP at an address.
-func wantAPI(t *testing.T, c *harness.Cluster, ip netip.Addr, port uint16) {
+func wantAPI(t *testing.T, c *harness.Cluster, ip netip.Addr) {
 	t.Helper()
 	c.Eventually(fmt.Sprint("the API to answer at ", ip), func() error {
-		answer, err := harness.Ask(t.Context(), "tcp", netip.AddrPortFrom(ip, port), getRoot, time.Second)
+		answer, err := harness.Ask(t.Context(), "tcp", netip.AddrPortFrom(ip, 443), getRoot, time.Second)
 		if strings.Contains(answer, "HTTP request to an HTTPS server") {
 			return nil
 		}
@@ -53,14 +53,14 @@ func TestTheLifeOfAnAddressOnDebian13(t *testing.T) {
 		if ips, err := dns.Lookup(t.Context(), "www.shop.example"); !slices.Equal(ips, []netip.Addr{want}) {
 			t.Fatalf("the name leads to %v and not to %s: %v", ips, want, err)
 		}
-		wantAPI(t, c, want, 443)
+		wantAPI(t, c, want)
 	}
 	inTurn(t, c, []part{
 		{"the lowest priority has the name", func(t *testing.T, c *harness.Cluster) { wantName(t, c, ip) }},
 		{"it moves when HAProxy hangs", func(t *testing.T, c *harness.Cluster) {
 			first := status().Addresses["www"].Holder
 			c.SSH(first, "systemctl kill --signal=STOP haproxy")
-			wantAPI(t, c, ip, 443)
+			wantAPI(t, c, ip)
 			if now := status().Addresses["www"].Holder; now == first {
 				t.Errorf("it is still on %s", now)
 			}
@@ -77,7 +77,7 @@ func TestTheLifeOfAnAddressOnDebian13(t *testing.T) {
 			}
 			c.Atoll("apply", "--yes")
 			wantName(t, c, ip)
-			wantAPI(t, c, spare, 443)
+			wantAPI(t, c, spare)
 		}},
 		{"a kept one outlives its balancer, and the name falls back", func(t *testing.T, c *harness.Cluster) {
 			c.Edit(edgeBalancer, "")
@@ -99,7 +99,7 @@ func TestTheLifeOfAnAddressOnDebian13(t *testing.T) {
 			c.Edit(" addresses: [front],", "")
 			c.Edit("spare: {provider: here,", "spare: {provider: here, addresses: [front],")
 			c.Apply()
-			wantAPI(t, c, ip, 443)
+			wantAPI(t, c, ip)
 			wantName(t, c, netip.MustParseAddr(machine(c, c.Names("balancer")[0]).Address))
 		}},
 	})

@@ -11,6 +11,7 @@ import (
 	"os/exec"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -206,6 +207,21 @@ func (s *sites) get(ctx context.Context) error {
 	return err
 }
 
+// wantNoRefusal allows for a connection that is open when its address moves, which is lost.
+func wantNoRefusal(t *testing.T, what string, change func(), try func(context.Context) error) {
+	t.Helper()
+	var cut atomic.Int32
+	wantNoFailure(t, what, change, func(ctx context.Context) error {
+		err := try(ctx)
+		if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op != "dial" || errors.Is(err, syscall.ECONNRESET) {
+			cut.Add(1)
+			return nil
+		}
+		return err
+	})
+	t.Logf("%s: %d open connections were cut", what, cut.Load())
+}
+
 func wantNoFailure(t *testing.T, what string, change func(), try func(context.Context) error) {
 	t.Helper()
 	tries, failures := harness.During(change, try)
@@ -282,18 +298,11 @@ func (s *sites) replaceUnderLoad(t *testing.T, c *harness.Cluster) {
 	}, s.get)
 	wantAnswers(t, c, "udp", netip.AddrPortFrom(s.v4, 80), "hello", "shop-web-2")
 
-	// A connection that is open when its address moves is lost, but none may be refused.
-	wantNoFailure(t, "replacing the balancers and the bastion", func() {
+	wantNoRefusal(t, "replacing the balancers and the bastion", func() {
 		c.Edit("role: balancer,", "role: balancer, size: large,")
 		c.Edit("role: bastion,", "role: bastion, size: large,")
 		c.Apply()
-	}, func(ctx context.Context) error {
-		err := s.get(ctx)
-		if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op != "dial" || errors.Is(err, syscall.ECONNRESET) {
-			return nil
-		}
-		return err
-	})
+	}, s.get)
 	if ips, _ := s.dns.Lookup(t.Context(), "www.shop.example"); !slices.Equal(ips, []netip.Addr{s.v4, s.v6}) || !slices.Equal(c.Names("balancer"), []string{"shop-edge-3", "shop-edge-4"}) {
 		t.Errorf("the name leads to %v on %v", ips, c.Names("balancer"))
 	}

@@ -29,13 +29,14 @@ func TestEachLayerImportsOnlyThoseBelow(t *testing.T) {
 	pure := append([]string{"./release", "./pki", "./render"}, data...)
 	allowed := map[string][]string{
 		"./spec": nil, "./world": nil, "./nodedoc": nil, "./pki": nil, "./remote": nil,
-		"./release":  data,
-		"./provider": {"./world"},
-		"./render":   pure,
-		"./plan":     pure,
-		"./engine":   append([]string{"./plan", "./provider", "./wait"}, pure...),
-		"./agent":    {"./agent/mesh", "./nodedoc", "./relay", "./world", "./wait"},
-		"./dns":      {"./world", "./wait"},
+		"./release":   data,
+		"./provider":  {"./world"},
+		"./render":    pure,
+		"./plan":      pure,
+		"./engine":    append([]string{"./plan", "./provider", "./wait"}, pure...),
+		"./agent":     {"./agent/mesh", "./nodedoc", "./relay", "./world", "./wait"},
+		"./cloudhttp": nil,
+		"./dns":       {"./world", "./wait"},
 	}
 	graph := imports(t, "Imports", "./...")
 	for name, may := range allowed {
@@ -50,6 +51,9 @@ func TestEachLayerImportsOnlyThoseBelow(t *testing.T) {
 	}
 	for name, imported := range graph {
 		for _, other := range imported {
+			if strings.HasPrefix(other, "./sim") && !strings.HasPrefix(name, "./sim") {
+				t.Errorf("%s imports %s, but the product knows no simulator", name, other)
+			}
 			if strings.HasPrefix(other, "./provider/") && name != "./cli" && !strings.HasPrefix(name, other) {
 				t.Errorf("%s imports %s, but only cli constructs providers", name, other)
 			}

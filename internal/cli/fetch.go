@@ -52,8 +52,15 @@ func (a *app) fetchCommand() *cobra.Command {
 	}
 }
 
-// arch is the architecture of the spec's machines. Local ones have the host's.
-func (s *session) arch() string { return runtime.GOARCH }
+// arch is the architecture to fetch ahead for. Local machines have the host's.
+func (s *session) arch() string {
+	for _, p := range s.goal.Spec.Providers {
+		if arch := p.Traits().Arch; arch != "" {
+			return arch
+		}
+	}
+	return runtime.GOARCH
+}
 
 // fetch gets programs, and machine images too if asked, all at once.
 func (a *app) fetch(ctx context.Context, s *session, artifacts []release.Artifact, machineImages bool) error {

@@ -18,6 +18,7 @@ import (
 	"github.com/atoll-project/atoll/internal/login"
 	"github.com/atoll-project/atoll/internal/plan"
 	"github.com/atoll-project/atoll/internal/provider"
+	"github.com/atoll-project/atoll/internal/provider/cloudscale"
 	"github.com/atoll-project/atoll/internal/provider/local"
 	"github.com/atoll-project/atoll/internal/provider/static"
 	"github.com/atoll-project/atoll/internal/remote"
@@ -35,6 +36,13 @@ func (s *session) newProvider(site string, settings spec.Provider) (provider.Pro
 	case settings.Local != nil:
 		p, err := local.New(local.Options{Site: site, Spec: *settings.Local, Home: s.home, Cache: s.cache, Command: []string{s.executable, localCloudVerb}})
 		return p, route, err
+	case settings.Cloudscale != nil:
+		p := cloudscale.New(cloudscale.Options{
+			Site: site, Spec: *settings.Cloudscale, Accounts: &s.accounts, MoveTime: cloudscale.MoveTime, Mine: s.isMine,
+			Token: func() (string, error) { return secret.Resolve(settings.Cloudscale.Token, s.file) },
+		})
+		route.HostKeys = p.HostKeys
+		return p, route, nil
 	case settings.Static != nil:
 		hosts := &login.Login{
 			User: settings.Static.User, Key: settings.Static.Key, Passphrase: settings.Static.Passphrase, KnownHosts: settings.Static.KnownHosts,
@@ -44,6 +52,11 @@ func (s *session) newProvider(site string, settings spec.Provider) (provider.Pro
 		return p, fleet.Route{Login: p.Connect}, nil
 	}
 	return nil, route, fmt.Errorf("this Atoll has no %s provider; use a newer one", settings.Kind())
+}
+
+func (s *session) isMine(clusterID string) bool {
+	id, _ := s.vault.Current() // With no identity no cluster is this one.
+	return id.ClusterID == clusterID
 }
 
 // staticHosts keeps a command that is to contact no new machine to the hosts that a full apply has.

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/atoll-project/atoll/internal/artifact"
+	"github.com/atoll-project/atoll/internal/cloudhttp"
 	"github.com/atoll-project/atoll/internal/engine"
 	"github.com/atoll-project/atoll/internal/etcd"
 	"github.com/atoll-project/atoll/internal/fleet"
@@ -79,6 +80,7 @@ func directory(variable string, usual func() (string, error)) (string, error) {
 
 // session is one spec, wired to everything that acts on its cluster.
 type session struct {
+	accounts cloudhttp.Accounts
 	host
 	// file is the spec's path.
 	file   string

@@ -79,6 +79,11 @@ func trafficOf(cluster *spec.Cluster, w *world.World, health plan.Health) traffi
 	}
 	for name := range cluster.Addresses {
 		address, _ := plan.AddressOf(cluster, w, name)
+		for _, machine := range w.Names() {
+			if server, exists := w.Server(machine); exists && server.ID == address.Target {
+				holders[address.IP] = machine
+			}
+		}
 		st.Addresses[name] = addressStatus{address.IP, holders[address.IP]}
 	}
 	for zone := range cluster.DNS {

@@ -45,7 +45,7 @@ type Vault interface {
 
 // Machines reaches the agents.
 type Machines interface {
-	UserData(machine string) ([]byte, error)
+	UserData(tags world.ServerTags) ([]byte, error)
 	Enrol(ctx context.Context, server world.Server, first bool, progress func(string)) (world.Report, error)
 	Report(ctx context.Context, server world.Server) world.Seen[world.Report]
 	Configure(ctx context.Context, delivery Delivery, progress func(string)) (world.Report, error)

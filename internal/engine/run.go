@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/atoll-project/atoll/internal/plan"
+	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -60,6 +61,14 @@ func (e *Engine) Apply(ctx context.Context, goal *plan.Goal, w *world.World, app
 	for _, step := range approved.Steps {
 		r.approved[approval{step.Title(), step.Destructive}] = true
 		r.approved[approval{step.Prelude, false}] = true
+	}
+	// A read-only credential must not come to light only after a drain.
+	for _, site := range e.sites() {
+		if checker, can := e.Providers[site.Name].(provider.WriteChecker); can && len(approved.Steps) > 0 {
+			if err := checker.CheckWrite(ctx); err != nil {
+				return fmt.Errorf("provider %s: %w", site.Name, err)
+			}
+		}
 	}
 	unlock, err := r.lockFiles(ctx)
 	if err != nil {

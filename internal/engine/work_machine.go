@@ -23,7 +23,7 @@ func reporting(name string, do func(context.Context) (world.Report, error)) work
 
 func (r *run) createServer(s plan.CreateServer) work {
 	return func(ctx context.Context) ([]world.Fact, error) {
-		userData, err := r.Machines.UserData(s.Tags.Machine)
+		userData, err := r.Machines.UserData(s.Tags)
 		if err != nil {
 			return nil, err
 		}

@@ -41,6 +41,14 @@ func (r *run) trafficWork(step plan.Step, progress func(string)) work {
 			}
 			return facts, cloud.DeleteAddress(ctx, s.Address.Owner, s.Address.ID)
 		})
+	case plan.RouteAddress:
+		return r.expecting(s, func(ctx context.Context) error {
+			router, ok := r.Providers[s.Address.Owner.Site].(provider.AddressRouter)
+			if !ok {
+				return fmt.Errorf("provider %s routes no address; this is a fault in Atoll, please report it", s.Address.Owner.Site)
+			}
+			return router.RouteAddress(ctx, s.Address.Owner, s.Address.ID, s.Address.Target)
+		})
 	case plan.PutBalancer:
 		return r.inCloud(s.Balancer.Owner.Site, func(ctx context.Context, cloud provider.Cloud) ([]world.Fact, error) {
 			b := s.Balancer

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/atoll-project/atoll/internal/identity"
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/remote"
 	"github.com/atoll-project/atoll/internal/render"
@@ -37,7 +38,7 @@ mv "$new" %[1]s/%[2]s
 ln -sfn %[1]s/%[2]s %[3]s`
 
 // Enrol installs the agent and, on a machine that Atoll created, replaces the host key.
-// Only a first enrolment trusts the throwaway key, and nothing secret travels on that connection.
+// Only a first enrolment trusts the key that the machine started with, and nothing secret travels on that connection.
 func (f *Fleet) Enrol(ctx context.Context, server world.Server, first bool, progress func(string)) (world.Report, error) {
 	var err error
 	if server.SSH.IsValid() {
@@ -69,9 +70,9 @@ func (f *Fleet) enrolServer(ctx context.Context, server world.Server, first bool
 	if err != nil {
 		return err
 	}
-	var throwaway ssh.PublicKey
+	var initial []ssh.PublicKey
 	if first {
-		if _, throwaway, err = keys.SSH.ThrowawayHostKey(server.Tags.Machine); err != nil {
+		if initial, err = f.initialKeys(ctx, keys, server, progress); err != nil {
 			return err
 		}
 	}
@@ -79,7 +80,7 @@ func (f *Fleet) enrolServer(ctx context.Context, server world.Server, first bool
 	var client *remote.Client
 	// Early in a first boot sshd may answer before cloud-init has given it the keys, so every error is retried.
 	if err := wait.For(ctx, "SSH at "+server.Reach().String(), firstSSHLimit, func(ctx context.Context) (err error) {
-		client, err = f.dial(ctx, server, throwaway)
+		client, err = f.dial(ctx, server, initial)
 		return err
 	}); err != nil {
 		return fmt.Errorf("%w; check the server's console, and that port 22 is open to this host", err)
@@ -100,6 +101,24 @@ func (f *Fleet) enrolServer(ctx context.Context, server world.Server, first bool
 		_, err := f.Connect(ctx, server)
 		return err
 	})
+}
+
+// initialKeys returns the host keys that the cloud publishes, or else the throwaway one from the user data.
+func (f *Fleet) initialKeys(ctx context.Context, keys identity.Keys, server world.Server, progress func(string)) (initial []ssh.PublicKey, err error) {
+	published := f.Routes[server.Tags.Owner.Site].HostKeys
+	if published == nil {
+		_, throwaway, err := keys.SSH.ThrowawayHostKey(server.Tags.Machine)
+		return []ssh.PublicKey{throwaway}, err
+	}
+	progress("waiting for its host keys")
+	lines, err := published(ctx, server.Tags.Owner, server.ID)
+	for _, line := range lines {
+		// A key of a type that cannot be read is one that no handshake would agree on.
+		if key, _, _, _, unreadable := ssh.ParseAuthorizedKey([]byte(line)); unreadable == nil {
+			initial = append(initial, key)
+		}
+	}
+	return initial, err
 }
 
 func (f *Fleet) startAgent(ctx context.Context, client *remote.Client, command string, progress func(string)) (nodedoc.Enrolment, error) {
@@ -133,7 +152,7 @@ func (f *Fleet) install(ctx context.Context, client *remote.Client) error {
 }
 
 // UserData is the cloud-config for a new machine.
-func (f *Fleet) UserData(machine string) ([]byte, error) {
+func (f *Fleet) UserData(tags world.ServerTags) ([]byte, error) {
 	keys, err := f.Keys()
 	if err != nil {
 		return nil, err
@@ -142,7 +161,10 @@ func (f *Fleet) UserData(machine string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	private, public, err := keys.SSH.ThrowawayHostKey(machine)
+	if f.Routes[tags.Owner.Site].HostKeys != nil {
+		return render.UserData(render.SSHAccess{UserCA: userCA}), nil
+	}
+	private, public, err := keys.SSH.ThrowawayHostKey(tags.Machine)
 	if err != nil {
 		return nil, err
 	}

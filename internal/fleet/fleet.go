@@ -3,11 +3,13 @@
 package fleet
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -84,8 +86,8 @@ func (f *Fleet) Connect(ctx context.Context, server world.Server) (*remote.Clien
 	return client, err
 }
 
-// dial accepts the server's certificate, and the throwaway key if one is given.
-func (f *Fleet) dial(ctx context.Context, server world.Server, throwaway ssh.PublicKey) (*remote.Client, error) {
+// dial accepts the server's certificate, and any of the initial keys.
+func (f *Fleet) dial(ctx context.Context, server world.Server, initial []ssh.PublicKey) (*remote.Client, error) {
 	keys, err := f.Keys()
 	if err != nil {
 		return nil, err
@@ -104,7 +106,7 @@ func (f *Fleet) dial(ctx context.Context, server world.Server, throwaway ssh.Pub
 		User:    "root",
 		Signers: []ssh.Signer{signer},
 		CheckHostKey: func(key ssh.PublicKey) error {
-			if throwaway != nil && ssh.FingerprintSHA256(key) == ssh.FingerprintSHA256(throwaway) {
+			if slices.ContainsFunc(initial, func(known ssh.PublicKey) bool { return bytes.Equal(known.Marshal(), key.Marshal()) }) {
 				return nil
 			}
 			return keys.SSH.CheckHostKey(key, server.ID)

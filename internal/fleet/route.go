@@ -15,6 +15,8 @@ import (
 type Route struct {
 	// Login is for static hosts, which have none of the cluster's SSH keys.
 	Login func(context.Context, world.Server) (*remote.Client, error)
+	// HostKeys is set if the cloud publishes those of a new server.
+	HostKeys func(ctx context.Context, owner world.Owner, id string) ([]string, error)
 	// Jump gives a jump host that others run, and Bastions lists the cluster's own.
 	Jump     func(context.Context) (*remote.Client, error)
 	Bastions func(context.Context) ([]world.Server, error)

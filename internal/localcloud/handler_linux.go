@@ -20,17 +20,22 @@ func newHandler(c *cloud.Cloud, token string) http.Handler {
 		answer(w, inventory, err)
 	})
 	mux.HandleFunc("POST "+api.NetworksPath, withBody(c.PutNetwork))
-	mux.HandleFunc("DELETE "+api.NetworksPath+"/{id}", deleting(c.DeleteNetwork))
+	mux.HandleFunc("DELETE "+api.NetworksPath+"/{id}", byID(c.DeleteNetwork))
 	mux.HandleFunc("POST "+api.AddressesPath, withBody(c.PutAddress))
-	mux.HandleFunc("DELETE "+api.AddressesPath+"/{id}", deleting(c.DeleteAddress))
+	mux.HandleFunc("DELETE "+api.AddressesPath+"/{id}", byID(c.DeleteAddress))
 	mux.HandleFunc("POST "+api.BalancersPath, withBody(c.PutBalancer))
-	mux.HandleFunc("DELETE "+api.BalancersPath+"/{id}", deleting(c.DeleteBalancer))
+	mux.HandleFunc("DELETE "+api.BalancersPath+"/{id}", byID(c.DeleteBalancer))
 	mux.HandleFunc("POST "+api.ServersPath, withBody(c.CreateServer))
-	mux.HandleFunc("DELETE "+api.ServersPath+"/{id}", deleting(c.DeleteServer))
+	mux.HandleFunc("DELETE "+api.ServersPath+"/{id}", byID(c.DeleteServer))
 	mux.HandleFunc("POST "+api.ServersPath+"/{id}"+api.StartSuffix, func(w http.ResponseWriter, r *http.Request) {
 		server, err := c.StartServer(r.Context(), r.PathValue("id"))
 		answer(w, server, err)
 	})
+	mux.HandleFunc("POST "+api.ServersPath+"/{id}"+api.StopSuffix, byID(c.StopServer))
+	mux.HandleFunc("GET "+api.ServersPath+"/{id}"+api.HostKeysSuffix, func(w http.ResponseWriter, r *http.Request) {
+		answer(w, c.HostKeys(r.PathValue("id")), nil)
+	})
+	mux.HandleFunc("POST "+api.GatewaysPath, withBody(c.PutGateway))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
 			refuse(w, api.Errorf(api.Unauthorized, "the token is not this cloud's"))
@@ -55,7 +60,7 @@ func withBody[Request, Result any](do func(context.Context, Request) (Result, er
 	}
 }
 
-func deleting(do func(ctx context.Context, id string) error) http.HandlerFunc {
+func byID(do func(ctx context.Context, id string) error) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		answer(w, struct{}{}, do(r.Context(), r.PathValue("id")))
 	}

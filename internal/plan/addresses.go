@@ -51,7 +51,7 @@ func AddressOf(cluster *spec.Cluster, w *world.World, name string) (world.Addres
 	}
 	for _, called := range []string{name, wanted.RenamedFrom} {
 		for _, a := range site.Addresses {
-			allocated := !wanted.IP.IsValid() && a.Name == called && !a.Borrowed && a.IP.Is6() == wanted.IPv6() && !borrows(cluster, a.IP)
+			allocated := !wanted.IP.IsValid() && a.Name == called && !a.Borrowed && a.IP.Is6() == wanted.IPv6() && a.Global == wanted.Global && !borrows(cluster, a.IP)
 			if allocated || a.IP == wanted.IP {
 				return a, true
 			}
@@ -92,6 +92,7 @@ func (t *traffic) addresses() {
 		network, ready := t.network(settings.Provider)
 		want := world.Address{
 			ID: have.ID, Owner: t.owner(settings.Provider), Name: name, IP: cmp.Or(have.IP, settings.IP), Keep: settings.Keep, Borrowed: settings.IP.IsValid(),
+			Global: have.Global || settings.Global, Target: have.Target,
 		}
 		changes := diffMaps("", addressFields(have), addressFields(want))
 		if t.static(settings.Provider) || !ready || len(changes) == 0 {

@@ -6,6 +6,8 @@ import (
 	"net/netip"
 	"slices"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/spec"
@@ -22,7 +24,7 @@ type PutBalancer struct {
 // Predict implements Step.
 func (s PutBalancer) Predict(*world.World) []world.Fact {
 	b := s.Balancer
-	if b.Fault = ""; b.ID == "" {
+	if b.Fault, b.Outdated = "", ""; b.ID == "" {
 		b.ID, b.Address = world.PendingID+b.Name, world.PendingAddress("balancer "+b.Name, false)
 		b.Sources = []netip.Prefix{netip.PrefixFrom(b.Address, 32)}
 	}
@@ -45,7 +47,9 @@ func BalancerOf(cluster *spec.Cluster, w *world.World, name string) (world.Balan
 	wanted := cluster.Balancers[name]
 	if site := w.Sites[wanted.Provider]; site != nil {
 		for _, called := range []string{name, wanted.RenamedFrom} {
-			if i := slices.IndexFunc(site.Balancers, func(b world.Balancer) bool { return b.Name == called }); i >= 0 {
+			if i := slices.IndexFunc(site.Balancers, func(b world.Balancer) bool {
+				return b.Name == called && (b.Private == wanted.Private || !cluster.Providers[wanted.Provider].Traits().RigidBalancers)
+			}); i >= 0 {
 				return site.Balancers[i], true
 			}
 		}
@@ -92,7 +96,7 @@ func (t *traffic) cloudBalancers() {
 		}
 		want := have
 		want.Floating = slices.DeleteFunc(slices.Clone(have.Floating), t.cloudMayDrop)
-		if len(want.Floating) == 0 && !t.advertised(have.Address) && !slices.Contains(t.pinned.Names, have.Address.String()) {
+		if len(want.Floating) == 0 && !t.passesOn(have) && !t.advertised(have.Address) && !slices.Contains(t.pinned.Names, have.Address.String()) {
 			t.deleteBalancer(have, "it is gone from the spec", append(t.trafficWitnesses(), t.allSites()...))
 			continue
 		}
@@ -114,13 +118,25 @@ func (t *traffic) cloudBalancer(name string, b spec.Balancer, have world.Balance
 	for _, ip := range sortedIPs(slices.Concat(floating, have.Floating)) {
 		switch had, wants := slices.Contains(have.Floating, ip), slices.Contains(floating, ip); {
 		case had && !wants && t.cloudMayDrop(ip):
-		case had || (!t.unsure && !t.atCloud(ip) && len(t.sharing(ip)) == 0):
+		case had || (!t.unsure && !t.atCloud(ip) && len(t.sharing(ip)) == 0 && !t.inRoutedUse(ip)):
+			want.Floating = append(want.Floating, ip)
+		case t.inRoutedUse(ip) && !t.atCloud(ip) && exists && t.complete(b, want.Listeners):
 			want.Floating = append(want.Floating, ip)
 		default:
 			t.await(KindBalancer, name, "it waits for "+ip.String()+" to be given up")
 		}
 	}
 	t.putBalancer(have, want, "its settings or backends have changed")
+}
+
+// complete reports whether listeners have every backend that serves, so that traffic can come to them.
+func (t *traffic) complete(b spec.Balancer, listeners []world.Listener) bool {
+	return !slices.ContainsFunc(listeners, func(l world.Listener) bool {
+		settings, inSpec := b.Listeners[l.Name]
+		return inSpec && slices.ContainsFunc(t.behind(settings.To), func(m *machine) bool {
+			return m.Entry.Site == b.Provider && m.serving() && (!l.Has(m.Name) || len(m.traffic().Openings) == 0)
+		})
+	})
 }
 
 // founding reports whether a new cluster still lacks servers at a site. A balancer waits for them, to be made once.
@@ -221,10 +237,18 @@ func (t *traffic) putBalancer(have, want world.Balancer, reason string) {
 		return
 	case have.Fault != "":
 		h.Reason = "it does not serve: " + have.Fault
+	case len(h.Changes) == 0 && have.Outdated != "":
+		h.Reason = have.Outdated
 	case len(h.Changes) == 0:
 		return
 	case have.Name != want.Name:
 		h.Locks = append(h.Locks, lock(world.OfBalancer, have.Name)...)
+	}
+	if outages := outages(have, want); len(outages) > 0 && t.goal.Spec.Providers[site].Traits().RigidBalancers {
+		h.Disruption, h.Reason = Restart, h.Reason+"; the cloud cannot do that in place, so for some seconds it refuses connections on "+strings.Join(outages, " and ")
+	}
+	for _, l := range want.Listeners {
+		h.Limit += time.Duration(len(l.Backends)) * backendLimit
 	}
 	if !slices.Equal(have.Floating, want.Floating) {
 		h.Recheck = append(t.trafficWitnesses(), lock(world.OfSite, site)...)
@@ -232,6 +256,19 @@ func (t *traffic) putBalancer(have, want world.Balancer, reason string) {
 	if network, ready := t.network(site); ready {
 		t.run(PutBalancer{header: describe(h), Balancer: want, NetworkID: network.ID})
 	}
+}
+
+// outages lists the ports that a rigid balancer has to close on its way to new settings.
+func outages(have, want world.Balancer) (ports []string) {
+	for _, l := range want.Listeners {
+		for _, old := range have.Listeners {
+			soleIsRemade := len(old.Backends) == 1 && old.BackendPort == l.BackendPort && old.Check.Port != l.Check.Port
+			if clash(old, l) && (old.Algorithm != l.Algorithm || old.ProxyProtocol != l.ProxyProtocol || soleIsRemade) {
+				ports = append(ports, fmt.Sprint(l.Protocol, " port ", l.Port))
+			}
+		}
+	}
+	return ports
 }
 
 func (r *round) deleteBalancer(b world.Balancer, reason string, witnesses []world.Subject) {

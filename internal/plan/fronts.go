@@ -1,10 +1,12 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"net/netip"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/render"
@@ -39,7 +41,9 @@ func (s SendTraffic) Outcome(report world.Report) []world.Fact {
 func atItsBest(report world.TrafficReport) world.TrafficReport {
 	report.Problem, report.Held, report.Up = "", nil, map[string][]string{}
 	for _, f := range report.Floating {
-		report.Held = append(report.Held, f.IP)
+		if !f.Routed {
+			report.Held = append(report.Held, f.IP)
+		}
 	}
 	for _, front := range report.Fronts {
 		for _, l := range front.Listeners {
@@ -183,29 +187,38 @@ func (t *traffic) mustStay(m *machine, old world.Front, ip netip.Addr) bool {
 		return slices.Contains(m.ownAddresses(), ip) && (t.advertised(ip) || (pinned && !m.aside()))
 	}
 	name, wanted := t.userOf(ip)
+	_, routed := t.routed[ip]
+	needed := func(successor func(*machine) bool) bool {
+		if routed {
+			return t.leadsTo(ip, m.Server.ID)
+		}
+		return t.relief(m, old, ip, successor) == nil
+	}
 	switch b := t.goal.Spec.Balancers[name]; {
 	case !wanted:
-		return (pinned || t.advertised(ip)) && (!m.aside() || !t.relieved(m, old, ip, func(*machine) bool { return true }))
-	case b.Provider != "":
+		return (pinned || t.advertised(ip)) && (!m.aside() || needed(func(*machine) bool { return true }))
+	case b.Provider != "" && !routed:
 		successor, exists := BalancerOf(t.goal.Spec, t.w, name)
 		return !exists || !successor.Ready()
 	case slices.Contains(b.Pools, m.Entry.Pool) && len(t.in(b.Pools)) == 0:
 		// The pool's rollout allows it to have no machine for a while.
 		return false
 	default:
-		return !t.relieved(m, old, ip, func(other *machine) bool { return slices.Contains(b.Pools, other.Entry.Pool) })
+		return needed(func(other *machine) bool { return slices.Contains(b.Pools, other.Entry.Pool) })
 	}
 }
 
-// relieved reports whether another machine can take over an address, with backends wherever m has some.
-func (t *traffic) relieved(m *machine, old world.Front, ip netip.Addr, may func(*machine) bool) bool {
-	for _, other := range t.sharing(ip) {
+// relief returns another machine that can take over an address, with backends wherever m has some, or nil. Outdated ones come last.
+func (t *traffic) relief(m *machine, old world.Front, ip netip.Addr, may func(*machine) bool) *machine {
+	others := t.sharing(ip)
+	slices.SortStableFunc(others, func(a, b *machine) int { return cmp.Compare(a.old, b.old) })
+	for _, other := range others {
 		if other == m || other.aside() || !other.listening() || !may(other) {
 			continue
 		}
 		lacking := blindSpot(m.traffic(), old, other.traffic(), ip)
 		if lacking == "" {
-			return true
+			return other
 		}
 		report := other.agent.Value
 		report.Traffic = atItsBest(report.Traffic)
@@ -214,7 +227,7 @@ func (t *traffic) relieved(m *machine, old world.Front, ip netip.Addr, may func(
 			Patience: readPatience, Watch: append(m.locks(), other.locks()...), Expect: []world.Fact{world.AgentSeen{Machine: other.Name, Agent: world.Have(report)}},
 		})
 	}
-	return false
+	return nil
 }
 
 // blindSpot names a listener that has a backend up on one machine, and none on its successor.
@@ -238,11 +251,16 @@ func (t *traffic) sharing(ip netip.Addr) []*machine {
 }
 
 func (t *traffic) held(ip netip.Addr) bool {
-	return slices.ContainsFunc(t.hosts, func(m *machine) bool { return m.listening() && slices.Contains(m.traffic().Held, ip) })
+	return slices.ContainsFunc(t.sharing(ip), func(m *machine) bool {
+		return m.listening() && (slices.Contains(m.traffic().Held, ip) || t.routed[ip].Target == m.Server.ID)
+	})
 }
 
 // mayShare keeps a machine out of an election until it would hear the holder. It would otherwise elect itself too.
 func (t *traffic) mayShare(m *machine, ip netip.Addr) bool {
+	if _, routed := t.routed[ip]; routed {
+		return true
+	}
 	return !t.unsure && !t.atCloud(ip) && !slices.ContainsFunc(t.sharing(ip), func(other *machine) bool {
 		share, _ := other.traffic().Share(ip)
 		return !slices.Contains(share.Peers, m.Server.Reach())
@@ -253,6 +271,9 @@ func (t *traffic) mayShare(m *machine, ip netip.Addr) bool {
 func (t *traffic) shareOf(m *machine, ip netip.Addr) world.Floating {
 	name, _ := t.userOf(ip)
 	had, _ := m.traffic().Share(ip)
+	if _, routed := t.routed[ip]; routed || had.Routed {
+		return world.Floating{IP: ip, Routed: true}
+	}
 	others := append(t.sharing(ip), t.in(t.goal.Spec.Balancers[name].Pools)...)
 	for _, other := range t.balancing {
 		if other.gone() == "" && !slices.Contains(t.hosts, other) && other.Entry.Fronts && slices.Contains(had.Peers, other.Server.Reach()) {
@@ -318,10 +339,12 @@ func trafficFields(t world.Traffic) map[string]string {
 		describeListeners(fields, front.Balancer+".", front.Listeners)
 	}
 	for _, f := range t.Floating {
-		fields["shares "+world.Show(f.IP)] = "with " + spec.Counted(len(f.Peers), "peer")
+		if fields["shares "+world.Show(f.IP)] = "with " + spec.Counted(len(f.Peers), "peer"); f.Routed {
+			fields["shares "+world.Show(f.IP)] = "as the cloud routes it"
+		}
 	}
 	for _, o := range t.Openings {
-		fields[fmt.Sprint("open ", o.Protocol, " ", o.Port)] = "to " + world.Show(o.From.Addr())
+		fields[fmt.Sprint("open ", o.Protocol, " ", o.Port)] = "to " + strings.Replace(strings.TrimSuffix(o.From.String(), "/32"), o.From.Addr().String(), world.Show(o.From.Addr()), 1)
 	}
 	return fields
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -46,7 +47,10 @@ func (r *round) updateIdentity(reason string, changes []Change, identity world.I
 func (r *round) identity() bool {
 	projects := map[string]string{}
 	for name, site := range r.w.Sites {
-		if r.used[name] || r.atSite[name] > 0 || site.Network.Is != world.Absent || len(site.Addresses)+len(site.Balancers) > 0 {
+		// Other credentials are vouched for by the network, and become the bound ones only before that goes.
+		if r.used[name] || r.atSite[name]+len(site.Addresses)+len(site.Balancers) > 0 {
+			projects[name] = cmp.Or(r.w.Identity.Value.Projects[name], site.Project.Value)
+		} else if site.Network.Is != world.Absent {
 			projects[name] = site.Project.Value
 		}
 	}

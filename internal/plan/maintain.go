@@ -62,7 +62,9 @@ func (r *round) maintain(m *machine) {
 
 // mend lets an ailing machine go ahead of its turn, since the change may be its cure.
 func (r *round) mend(m *machine) {
-	ailing := !m.running() || m.drifted() || (m.node.Is == world.Present && !m.node.Value.Ready)
+	// Every Node looks unwell for a while after an outage of the API.
+	apiIsBack := first(sorted(r.controlPlanes), func(cp *machine) bool { return cp.restarted || cp.started }) != nil
+	ailing := !m.running() || m.drifted() || (m.node.Is == world.Present && !m.node.Value.Ready && (!apiIsBack || m.controlPlane()))
 	if ailing && !m.restarted && r.mayMend(m) && !r.mending {
 		r.mending = true
 		r.maintain(m)

@@ -68,7 +68,14 @@ func (r *round) ensureNetwork(site string, action Action, reason string) {
 }
 
 func (r *round) deleteNetwork(site, reason string) {
-	if network := r.w.Sites[site].Network; network.Is == world.Present {
+	identity, project := r.w.Identity.Value, r.w.Sites[site].Project.Value
+	switch network := r.w.Sites[site].Network; {
+	case network.Is != world.Present:
+	case identity.Projects[site] != project:
+		identity.Projects = maps.Collect(maps.All(identity.Projects))
+		identity.Projects[site] = project
+		r.updateIdentity("these credentials must be known once no network vouches for them", []Change{{Path: "projects." + site, To: project}}, identity)
+	default:
 		r.run(DeleteNetwork{Network: network.Value, header: describe(Header{
 			Action: Delete, Kind: KindNetwork, Name: site, Reason: reason, Destructive: true,
 			Locks: lock(world.OfSite, site), Recheck: lock(world.OfSite, site), Limit: cloudLimit,

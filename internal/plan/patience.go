@@ -16,6 +16,8 @@ const (
 // Deadlines of the steps that need more than the default.
 const (
 	cloudLimit = 10 * time.Minute
+	// backendLimit is added for each backend of a balancer, which some clouds take one at a time.
+	backendLimit = 5 * time.Second
 	// transferLimit covers every program, or a large snapshot, over a slow link.
 	transferLimit = 45 * time.Minute
 )

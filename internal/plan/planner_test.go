@@ -102,12 +102,14 @@ func TestNothingIsRemovedWhileSomethingIsUnknown(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	newer := func(c *spec.Cluster, _ *spec.Pool) { c.Kubernetes.Version = spec.KnownVersions()[1] }
 	for want, spoil := range map[string]func(*Goal, *world.World){
-		"downgrade":               func(g *Goal, _ *world.World) { g.Spec.Kubernetes.Version = spec.KnownVersions()[0] },
-		"network.domain cannot":   func(g *Goal, _ *world.World) { g.Spec.Network.Domain = "other" },
-		"use that version":        func(_ *Goal, w *world.World) { w.Record.Value.Atoll = "1.10.0" },
-		"older than the cluster":  func(_ *Goal, w *world.World) { w.Record.Value.KeyEpoch++ },
-		"still holds part":        func(_ *Goal, w *world.World) { w.Identity.Value.Projects["gone"] = "project" },
-		"this run reaches theirs": func(_ *Goal, w *world.World) { w.Sites["here"].Project.Value = "theirs" },
+		"downgrade":              func(g *Goal, _ *world.World) { g.Spec.Kubernetes.Version = spec.KnownVersions()[0] },
+		"network.domain cannot":  func(g *Goal, _ *world.World) { g.Spec.Network.Domain = "other" },
+		"use that version":       func(_ *Goal, w *world.World) { w.Record.Value.Atoll = "1.10.0" },
+		"older than the cluster": func(_ *Goal, w *world.World) { w.Record.Value.KeyEpoch++ },
+		"still holds part":       func(_ *Goal, w *world.World) { w.Identity.Value.Projects["gone"] = "project" },
+		"this run reaches theirs": func(_ *Goal, w *world.World) {
+			w.Fold(world.SiteListed{Site: "here", Project: "theirs"})
+		},
 	} {
 		goal, w := goalOf(t, 1, 1, newer), worldOf(goalOf(t, 1, 1, newer))
 		spoil(goal, w)

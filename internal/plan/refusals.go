@@ -23,6 +23,7 @@ func (r *round) refuse() {
 	}
 	if !r.goal.Destroy && len(r.holds) == 0 {
 		r.refuseHosts()
+		r.refuseUnknownOffers()
 		r.refuseForeignNames()
 	}
 	if r.w.Record.Value != nil && !r.goal.Destroy {
@@ -70,9 +71,36 @@ func (r *round) refuseWrongBinding() {
 		switch site := r.w.Sites[name]; {
 		case !inSpec:
 			r.refusal(KindProvider, name, "it is gone from the spec but still holds part of the cluster; put it back, and remove it once an apply without its pools has emptied it")
-		case site != nil && site.Project.Is == world.Present && site.Project.Value != identity.Projects[name]:
-			r.refusal(KindProvider, name, "the cluster lives in project %s, but this run reaches %s; use the credentials or ATOLL_HOME that it was created with",
+		case site != nil && site.Project.Is == world.Present && site.Project.Value != identity.Projects[name] && site.Network.Is != world.Present:
+			r.refusal(KindProvider, name, "the cluster lives in project %s, but this run reaches %s, which has none of it; use credentials for that project, or the ATOLL_HOME that it was created with",
 				identity.Projects[name], site.Project.Value)
+		}
+	}
+}
+
+// refuseUnknownOffers lets a pool keep a size or image that the cloud has withdrawn since its machines were made.
+func (r *round) refuseUnknownOffers() {
+	for _, name := range keys(r.goal.Spec.Pools) {
+		pool := r.goal.Spec.Pools[name]
+		site := r.w.Sites[pool.Provider]
+		if site == nil || site.Catalog == nil {
+			continue
+		}
+		check := func(noun, value string, offered []string) {
+			if slices.Contains(offered, value) {
+				return
+			}
+			for _, m := range r.machines {
+				if noun != "zone" && m.hasServer() && m.Entry.Shape == shape(pool) {
+					return
+				}
+			}
+			r.refusal(KindPool, name, "provider %s has no %s %q; use one of %s", pool.Provider, noun, value, strings.Join(offered, ", "))
+		}
+		check("size", pool.Size, site.Catalog.Sizes)
+		check("image", pool.Image, site.Catalog.Images)
+		for _, zone := range pool.Zones {
+			check("zone", zone, site.Catalog.Zones)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
@@ -86,7 +87,7 @@ func (r *round) servers() {
 			r.startServer(m)
 		case Booting:
 			r.hold(Hold{
-				Kind: KindMachine, Name: m.Name, Reason: "its server is starting", Patience: bootPatience, Watch: lock(world.OfSite, m.Entry.Site),
+				Kind: KindMachine, Name: m.Name, Reason: cmp.Or(m.Server.Fault, "its server is starting"), Patience: bootPatience, Watch: lock(world.OfSite, m.Entry.Site),
 				Expect: StartServer{header: header{Header{Name: m.Name}}, Server: m.Server}.Predict(r.w),
 			})
 		}

@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"net/netip"
 	"slices"
 	"strings"
@@ -28,6 +29,7 @@ type traffic struct {
 	pinned world.Endpoint
 	// wantedIPs holds, by DNS name, the addresses that it should have now.
 	wantedIPs map[string][]netip.Addr
+	routed    map[netip.Addr]world.Address
 	// waiting holds the balancers on pools with a machine that has yet to get its part.
 	waiting map[string]bool
 }
@@ -42,7 +44,7 @@ func (r *round) viewTraffic() *traffic {
 	if found == 0 || record.Rebuild.Unfinished {
 		return nil
 	}
-	t := &traffic{round: r, members: map[string][]*machine{}, waiting: map[string]bool{}}
+	t := &traffic{round: r, members: map[string][]*machine{}, waiting: map[string]bool{}, routed: r.routedAddresses()}
 	for _, m := range sorted(r.machines) {
 		if m.listed && m.hasServer() && m.gone() == "" {
 			t.members[m.Entry.Pool] = append(t.members[m.Entry.Pool], m)
@@ -67,6 +69,9 @@ func (t *traffic) decide() {
 	t.cloudBalancers()
 	if !t.goal.InfrastructureOnly && t.w.Identity.Value.Born {
 		t.fronts()
+		for _, ip := range slices.SortedFunc(maps.Keys(t.routed), netip.Addr.Compare) {
+			t.route(t.routed[ip])
+		}
 		t.endpoint()
 	}
 	t.names()

@@ -49,7 +49,7 @@ func (r *round) outOfBalancers(m *machine, h Header) bool {
 		return !t.unsure || m.at(world.Joining)
 	case !m.aside() && sole && !goes:
 		// With nobody to take over, a reboot is a shorter outage than a withdrawal.
-		return true
+		return !t.takingOver(m)
 	case !m.aside():
 		h.Reason, h.Variant = "it leaves the balancers, since "+h.Reason, fmt.Sprint("withdraw ", m.Entry.RebootFrom)
 		h.Bookkeeping = !involved
@@ -66,6 +66,16 @@ func (r *round) outOfBalancers(m *machine, h Header) bool {
 		r.run(AwaitIdle{header: describe(h), Server: m.Server, Ports: ports, Within: idleWithin, Blind: !m.answers()})
 	}
 	return false
+}
+
+// takingOver reports whether a machine of another pool may be about to leave an address to m.
+func (t *traffic) takingOver(m *machine) bool {
+	return m.Entry.Fronts && (t.unsure || slices.ContainsFunc(t.hosts, func(other *machine) bool {
+		return other.Entry.Pool != m.Entry.Pool && slices.ContainsFunc(m.traffic().Floating, func(f world.Floating) bool {
+			name, _ := t.userOf(f.IP)
+			return other.traffic().Binds(f.IP) && !slices.Contains(t.goal.Spec.Balancers[name].Pools, other.Entry.Pool)
+		})
+	}))
 }
 
 // involvement returns a machine's TCP ports as a backend, whether the spec gives

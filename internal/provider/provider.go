@@ -31,6 +31,7 @@ type Cloud interface {
 type Reader interface {
 	// Project names the account that the credentials lead to. An identity is
 	// bound to it, so that a wrong credential cannot look like an empty cloud.
+	// Another name is accepted while the inventory has the cluster's network.
 	Project(ctx context.Context) (string, error)
 	// Inventory is complete or an error, never partial.
 	Inventory(ctx context.Context) (world.Inventory, error)
@@ -75,7 +76,7 @@ type ServerRequest struct {
 	DiskGiB int
 	// Private asks for no public address. The server still reaches other sites, through NAT.
 	Private bool
-	// UserData is a cloud-config document. It holds a key, so it is never logged.
+	// UserData is a cloud-config document. It may hold a key, so it is never logged.
 	UserData []byte
 }
 
@@ -112,6 +113,24 @@ type BalancerRequest struct {
 	Owner     world.Owner
 	NetworkID string
 	world.BalancerSettings
+}
+
+// AddressRouter is a cloud whose floating addresses move only when it is asked.
+type AddressRouter interface {
+	// RouteAddress returns once the address's traffic goes to the server.
+	RouteAddress(ctx context.Context, owner world.Owner, id, serverID string) error
+}
+
+// HostKeyReader is a cloud that publishes its servers' SSH host keys, so that user data need hold none.
+type HostKeyReader interface {
+	// HostKeys waits until there are some, and returns each as "TYPE BASE64".
+	HostKeys(ctx context.Context, owner world.Owner, id string) ([]string, error)
+}
+
+// WriteChecker is a cloud that has read-only credentials.
+type WriteChecker interface {
+	// CheckWrite fails if the credentials may change nothing, and changes nothing itself.
+	CheckWrite(ctx context.Context) error
 }
 
 // ImageFetcher is a provider whose machine images are kept on the operator's host.

@@ -48,6 +48,7 @@ func (b *builder) etcd() {
 	peerURL, clientURL := EtcdPeerURL(b.c.Network, b.m.Entry.Slot), httpsURL(b.meshAddress(), nodedoc.EtcdPort)
 	b.Document.Ports = append(b.Document.Ports, nodedoc.EtcdPort, nodedoc.EtcdPeerPort)
 	b.service(service{
+		guarded:     true,
 		name:        nodedoc.EtcdUnit,
 		flags:       b.c.Kubernetes.Flags.Etcd,
 		description: "etcd",
@@ -105,6 +106,7 @@ func (b *builder) apiServer() {
 	tokenKey := b.key("sa.key", ServiceAccountKey)
 	b.Document.Ports = append(b.Document.Ports, nodedoc.APIPort)
 	b.service(service{
+		guarded:     true,
 		name:        apiServerUnit,
 		description: "Kubernetes API server",
 		after:       []string{nodedoc.EtcdUnit},
@@ -164,6 +166,7 @@ func (b *builder) controller(name, description string, port uint16, users spec.F
 	kubeconfig, reads := b.kubeconfig(name, nodedoc.APIPort, pki.Profile{CommonName: "system:" + name, Client: true})
 	serving := b.certificate(name+"-serving", KubernetesCA, pki.Profile{CommonName: name, Addresses: []netip.Addr{loopback()}, Server: true})
 	b.service(service{
+		guarded:     true,
 		name:        name,
 		description: description,
 		after:       []string{apiServerUnit},

@@ -81,6 +81,7 @@ func (b *builder) kubelet() {
 	}
 	b.Document.Ports = append(b.Document.Ports, kubeletPort)
 	b.service(service{
+		guarded:     true,
 		name:        nodedoc.KubeletUnit,
 		flags:       b.c.Kubernetes.Flags.Kubelet,
 		health:      "http://127.0.0.1:10248/healthz",
@@ -121,6 +122,7 @@ func (b *builder) kubeProxy() {
 		config += "# The size of the connection table is the host's to set.\nconntrack: {maxPerCore: 0}\n"
 	}
 	b.service(service{
+		guarded:     true,
 		name:        "kube-proxy",
 		health:      "http://127.0.0.1:10249/healthz",
 		description: "Kubernetes Service proxy",

@@ -31,7 +31,10 @@ func Traffic(clusterID string, m Machine, t world.Traffic) nodedoc.Traffic {
 	}
 	b.trafficRules(t)
 	traffic := nodedoc.Traffic{}
-	if len(t.Floating) > 0 {
+	// All of a machine's addresses are of its one provider.
+	if len(t.Floating) > 0 && t.Floating[0].Routed {
+		b.routed(t.Floating)
+	} else if len(t.Floating) > 0 {
 		traffic.Links = b.keepalived(t.Floating, tracked)
 	}
 	// Plain data always marshals.

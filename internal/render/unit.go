@@ -17,6 +17,8 @@ type service struct {
 	name        string
 	description string
 	after       []string
+	// guarded keeps a program that opens a port from starting with no firewall, which not every cloud has.
+	guarded bool
 	// awaitAPI is the loopback port of an API to wait for. Without it the
 	// program starts too early and sits out its own back-off.
 	awaitAPI int
@@ -40,6 +42,9 @@ func (b *builder) service(s service) {
 		fmt.Fprintf(&text, " %s.service", name)
 	}
 	text.WriteString("\nStartLimitIntervalSec=0\n\n[Service]\n")
+	if s.guarded {
+		text.WriteString("ExecStartPre=/usr/sbin/nft --terse list chain inet atoll egress\n")
+	}
 	if s.awaitAPI != 0 {
 		fmt.Fprintf(&text, "ExecStartPre=-%s await-api %d\n", nodedoc.AgentPath, s.awaitAPI)
 	}

@@ -5,6 +5,7 @@ type SSHAccess struct {
 	// UserCA signs the logins that the machine accepts.
 	UserCA string
 	// HostKey is a throwaway: user data is no secret, so it is replaced before any is sent.
+	// It is empty if the cloud publishes the keys that the machine makes.
 	HostKey, HostPublicKey string
 }
 
@@ -14,7 +15,7 @@ type cloudConfig struct {
 	SSHKeys     struct {
 		Private string `json:"ed25519_private"`
 		Public  string `json:"ed25519_public"`
-	} `json:"ssh_keys"`
+	} `json:"ssh_keys,omitzero"`
 	WriteFiles []cloudFile `json:"write_files"`
 }
 

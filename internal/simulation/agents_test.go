@@ -71,7 +71,7 @@ func (r *reality) report(s *server) world.Report {
 	return report
 }
 
-func (a agents) UserData(string) ([]byte, error) { return nil, nil }
+func (a agents) UserData(world.ServerTags) ([]byte, error) { return nil, nil }
 
 func (a agents) Report(ctx context.Context, target world.Server) world.Seen[world.Report] {
 	var report world.Report

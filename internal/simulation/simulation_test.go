@@ -58,7 +58,7 @@ func TestHistories(t *testing.T) {
 	})
 	t.Logf("%d histories, of which %d kept their data and converged; %d plans compared with their runs; steps: %v", counts.histories, counts.converged, counts.compared, counts.steps)
 	for _, step := range []string{"create etcd", "update etcd", "delete etcd", "delete machine", "update machine", "delete node", "create backup", "update pool",
-		"update traffic", "delete balancer", "delete address", "delete dns", "update endpoint"} {
+		"update traffic", "delete balancer", "delete address", "delete dns", "update endpoint", "update address"} {
 		if counts.histories >= 500 && counts.steps[step] == 0 {
 			t.Errorf("no history had the step %q", step)
 		}
@@ -121,6 +121,9 @@ func play(t reporter, h history, first *spec.Cluster, counts *tally) (crashes in
 	counts.histories++
 	o.editPool("control", func(p *spec.Pool) { p.Count = h.ControlPlanes })
 	o.editPool("web", func(p *spec.Pool) { p.Count = h.Workers })
+	if h.Routed {
+		o.edit(routeAddresses)
+	}
 	if h.Balancer >= 0 {
 		o.happen(event{Kind: "balancer", N: h.Balancer})
 		o.happen(event{Kind: "endpoint", N: int(h.Seed % 3)})

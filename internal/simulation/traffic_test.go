@@ -42,6 +42,9 @@ func (r *reality) sharers(ip netip.Addr) []*server {
 
 // served reports whether a connection to an address finds a listener, now or after an election.
 func (r *reality) served(ip netip.Addr) bool {
+	if a := r.routed(ip); a != nil {
+		return r.targetServes(a)
+	}
 	return len(r.sharers(ip)) > 0 ||
 		slices.ContainsFunc(r.balancers, func(b world.Balancer) bool { return b.Address == ip || slices.Contains(b.Floating, ip) }) ||
 		slices.ContainsFunc(r.servers, func(s *server) bool { return s.alive() && s.Reach() == ip && s.traffic.Binds(ip) })
@@ -83,7 +86,8 @@ func (p *process) keepingTraffic(call string, effect func() error) error {
 func (p *process) mayGap(call string, ip netip.Addr) bool {
 	for _, b := range p.goal.Spec.Balancers {
 		if len(b.Addresses) > 0 && slices.ContainsFunc(p.addresses, func(a world.Address) bool { return a.IP == ip }) && !p.goal.Destroy {
-			return b.Provider != "" || strings.Contains(call, " balancer ") || p.goal.Spec.Pools[b.Pools[0]].Rollout.Unavailable > 0 || p.wounded
+			changesKind := b.Provider != "" || strings.Contains(call, " balancer ")
+			return (changesKind && p.routed(ip) == nil) || (b.Provider == "" && p.goal.Spec.Pools[b.Pools[0]].Rollout.Unavailable > 0) || p.wounded
 		}
 	}
 	return false
@@ -92,7 +96,7 @@ func (p *process) mayGap(call string, ip netip.Addr) bool {
 func (r *reality) trafficReport(s *server) world.TrafficReport {
 	report := world.TrafficReport{Traffic: s.traffic, Digest: s.trafficDigest, Up: map[string][]string{}}
 	for _, f := range s.traffic.Floating {
-		if holder := r.sharers(f.IP)[0]; holder == s && (time.Since(s.sharesSince) > electionTime || len(r.sharers(f.IP)) > 1) {
+		if holder := r.sharers(f.IP)[0]; holder == s && !f.Routed && (time.Since(s.sharesSince) > electionTime || len(r.sharers(f.IP)) > 1) {
 			report.Held = append(report.Held, f.IP)
 		}
 	}
@@ -141,7 +145,7 @@ func (p *process) checkPart(s *server, next world.Traffic) {
 		if !next.Binds(f.IP) {
 			p.violate("%s may hold %s, and does not listen on it", s.name(), f.IP)
 		}
-		if _, had := s.traffic.Share(f.IP); had {
+		if _, had := s.traffic.Share(f.IP); had || (f.Routed && p.routed(f.IP) != nil) {
 			continue
 		}
 		s.sharesSince = time.Now()
@@ -201,7 +205,7 @@ func (c cloud) PutAddress(ctx context.Context, req provider.AddressRequest) (wor
 		})
 		switch {
 		case i >= 0:
-			address.ID, address.IP = c.addresses[i].ID, c.addresses[i].IP
+			address.ID, address.IP, address.Target = c.addresses[i].ID, c.addresses[i].IP, c.addresses[i].Target
 			c.addresses[i] = address
 		case req.ID != "" || !c.hasNetwork(req.NetworkID):
 			return errors.New("there is no such address or network")
@@ -258,7 +262,9 @@ func (c cloud) PutBalancer(ctx context.Context, req provider.BalancerRequest) (w
 			})
 		}
 		for _, ip := range req.Floating {
-			if !slices.Contains(c.balancers[i].Floating, ip) && c.served(ip) && !c.dead && !c.Late && !c.wounded {
+			if a := c.routed(ip); a != nil {
+				c.lead(a, c.balancers[i].ID)
+			} else if !slices.Contains(c.balancers[i].Floating, ip) && c.served(ip) && !c.dead && !c.Late && !c.wounded {
 				c.violate("balancer %s takes %s while another holds it", req.Name, ip)
 			}
 		}

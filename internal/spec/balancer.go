@@ -12,6 +12,7 @@ type Address struct {
 	Provider    string     `json:"provider" required:"true" example:"here" doc:"The entry of providers that the address belongs to."`
 	IP          netip.Addr `json:"ip,omitzero" doc:"An existing address to borrow. It is never deleted."`
 	Family      string     `json:"family,omitempty" enum:"ipv4,ipv6" doc:"The family of an address that Atoll allocates. The default is ipv4."`
+	Global      bool       `json:"global,omitempty" default:"false" doc:"Whether cloudscale allocates an address that can later serve in either region."`
 	Keep        bool       `json:"keep,omitempty" default:"false" doc:"Whether the address survives its removal from the spec, and destroy."`
 	RenamedFrom string     `json:"renamedFrom,omitempty" example:"old" doc:"The address's former name. Its IP stays."`
 }

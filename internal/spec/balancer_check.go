@@ -6,20 +6,9 @@ import (
 	"slices"
 )
 
-// offers says what a cloud has for addresses and balancers.
-type offers struct {
-	// allocates is set if it hands out floating addresses.
-	allocates bool
-	// balances is set if it has a balancer of its own.
-	balances bool
-}
-
-// offersOf reports false for a provider that is missing or names no one cloud, which is reported elsewhere.
-func (c *Cluster) offersOf(provider string) (offers, bool) {
-	if set := c.Providers[provider].clouds(cloudFields()); len(set) == 1 {
-		return set[0].offers(), true
-	}
-	return offers{}, false
+// traitsOf reports false for a provider that is missing or names no one cloud, which is reported elsewhere.
+func (c *Cluster) traitsOf(provider string) (Traits, bool) {
+	return c.Providers[provider].Traits(), len(c.Providers[provider].clouds(cloudFields())) == 1
 }
 
 // checkReference reports whether name is a key of the section, and refuses it if not.
@@ -61,10 +50,14 @@ func checkAddresses(r *report, c *Cluster, root *place) {
 		}
 		r.add(at.key, at, nameFault("address name", name))
 		checkReference(r, at.at("provider"), root.at("providers"), "provider", address.Provider, c.Providers)
-		switch has, known := c.offersOf(address.Provider); {
+		has, known := c.traitsOf(address.Provider)
+		if address.Global && known && (!has.GlobalAddresses || address.IP.IsValid()) {
+			r.refuse(at.at("global"), &fault{"only an address that a cloud with global ones allocates can be global", "remove it"})
+		}
+		switch {
 		case !at.at("ip").usable():
 		case !address.IP.IsValid():
-			if known && !has.allocates {
+			if known && !has.Allocates {
 				r.add(at.key, at, &fault{"the provider " + quote(address.Provider) + " cannot allocate an address", "give it one of the hosts' network with ip"})
 			}
 		case borrowers[address.IP] != "":
@@ -114,6 +107,10 @@ func checkBalancers(r *report, c *Cluster, root *place) {
 				r.refuse(item, &fault{"the balancer " + quote(users[address]) + " has this address too", "give each its own, or put all listeners on one"})
 			}
 			users[address] = name
+			hidden := b.Private || slices.ContainsFunc(b.Pools, func(pool string) bool { return c.Pools[pool].Private() })
+			if has, _ := c.traitsOf(c.Addresses[address].Provider); hidden && has.RoutesAddresses {
+				r.refuse(item, &fault{"this provider leads a floating address only to what has a public one", "remove the address, or make the balancer or its pools public"})
+			}
 		}
 		checkListeners(r, c, b, at, root, taken)
 	}
@@ -132,7 +129,7 @@ func checkHome(r *report, c *Cluster, b Balancer, at, root *place) (sites []stri
 		if !checkReference(r, at.at("provider"), root.at("providers"), "provider", b.Provider, c.Providers) {
 			return nil
 		}
-		if has, known := c.offersOf(b.Provider); known && !has.balances {
+		if has, known := c.traitsOf(b.Provider); known && !has.Balances {
 			r.refuse(at.at("provider"), &fault{"the provider " + quote(b.Provider) + " has no balancer of its own", "use pools, to run HAProxy on the cluster's machines"})
 		}
 		return []string{b.Provider}

@@ -27,7 +27,7 @@ func LocalImages() []string {
 	return []string{"debian-12", "debian-13", "debian-12-minimal", "debian-13-minimal"}
 }
 
-func (*Local) offers() offers { return offers{allocates: true, balances: true} }
+func (*Local) traits() Traits { return Traits{Allocates: true, Balances: true} }
 
 func (*Local) fillPool(pool *Pool, at *place) {
 	if !at.at("size").given {

@@ -28,7 +28,7 @@ func plannedFields(section reflect.Type) []string {
 	case reflect.TypeFor[Network]():
 		return []string{"cni"}
 	case reflect.TypeFor[Provider]():
-		return []string{"cloudscale", "openstack", "hetzner", "aws", "gcp", "network"}
+		return []string{"openstack", "hetzner", "aws", "gcp", "network"}
 	case reflect.TypeFor[Pool]():
 		return []string{"proxy", "trustedCAs", "registries", "sysctls", "files"}
 	case reflect.TypeFor[Controller]():

@@ -7,9 +7,10 @@ import "reflect"
 // A new cloud is a field here and a file whose type implements cloud. The
 // loader, the schema and Template find it through the field.
 type Provider struct {
-	Local  *Local  `json:"local,omitempty" doc:"Machines on this Linux host. Each local provider is a separate site."`
-	Static *Static `json:"static,omitempty" doc:"Hosts that exist already, which pools list."`
-	SSH    SSH     `json:"ssh,omitzero" doc:"How the provider's machines are reached."`
+	Local      *Local      `json:"local,omitempty" doc:"Machines on this Linux host. Each local provider is a separate site."`
+	Static     *Static     `json:"static,omitempty" doc:"Hosts that exist already, which pools list."`
+	Cloudscale *Cloudscale `json:"cloudscale,omitempty" doc:"A region of a project at cloudscale.ch."`
+	SSH        SSH         `json:"ssh,omitzero" doc:"How the provider's machines are reached."`
 }
 
 // cloud is what the spec knows of one kind of provider.
@@ -18,9 +19,37 @@ type cloud interface {
 	fillPool(pool *Pool, at *place)
 	// check looks at the cloud's settings, found at `at`, and at the pools that it runs.
 	check(r *report, at *place, pools []placedPool)
-	offers() offers
+	traits() Traits
 	// template is the starting spec, with {{name}} and {{version}} to fill in.
 	template() string
+}
+
+// Traits are what the spec's checks and the planner must know of a kind of cloud.
+type Traits struct {
+	// Allocates is set if it hands out floating addresses, and GlobalAddresses if some serve in any region.
+	Allocates, GlobalAddresses bool
+	// RoutesAddresses is set if a floating address moves by a call to the cloud, and not by ARP.
+	RoutesAddresses bool
+	// Balances is set if it has a balancer of its own.
+	Balances bool
+	// RigidBalancers is set if that cannot turn private or public, and a listener must be made anew for another algorithm or PROXY header.
+	RigidBalancers bool
+	// Arch is that of all its machines, if it has only one.
+	Arch string
+}
+
+// Traits returns the zero value unless a cloud is set.
+func (p Provider) Traits() Traits {
+	// The planner asks in every round, so this reads no struct tags.
+	fields := reflect.ValueOf(&p).Elem()
+	for i := range fields.NumField() {
+		if value := fields.Field(i); value.Kind() == reflect.Pointer && !value.IsNil() {
+			if set, isCloud := value.Interface().(cloud); isCloud {
+				return set.traits()
+			}
+		}
+	}
+	return Traits{}
 }
 
 type placedPool struct {

@@ -96,9 +96,6 @@ func schemaOf(f field) *schema {
 func (s *schema) describeSection(section reflect.Type) {
 	s.Type, s.Properties, s.AdditionalProperties = []string{"object"}, map[string]*schema{}, &otherProperties{}
 	for _, f := range fieldsOf(section) {
-		if section == reflect.TypeFor[Pool]() {
-			f = withLocalChoices(f)
-		}
 		property := schemaOf(f)
 		s.Properties[f.name] = property
 		if f.required || f.typ.Kind() == reflect.Struct && len(property.Required) > 0 {
@@ -111,16 +108,6 @@ func (s *schema) describeSection(section reflect.Type) {
 	if section == reflect.TypeFor[Pool]() {
 		s.AnyOf = []*schema{{Required: []string{"count"}}, {Required: []string{"hosts"}}}
 	}
-}
-
-// withLocalChoices gives a pool's field the local cloud's default and, as long
-// as the only other provider is static hosts, which have none, its choices.
-func withLocalChoices(f field) field {
-	choices := map[string][]string{"size": LocalSizes(), "image": LocalImages()}[f.name]
-	if choices != nil && len(cloudFields()) == 2 {
-		f.enum, f.preset = choices, choices[0]
-	}
-	return f
 }
 
 func (s *schema) describeScalar(f field) {

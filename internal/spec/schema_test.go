@@ -98,7 +98,7 @@ func TestSchemaRejects(t *testing.T) {
 		"count in words":     edit("count: 2", "count: two"),
 		"no cloud":           edit("local: {}", "{}"),
 		"role":               edit("control-plane", "master"),
-		"size":               base + "    size: huge\n",
+		"no token":           edit("local: {}", "cloudscale: {region: rma}"),
 		"taint":              base + "    taints: [a=b]\n",
 		"pool name":          edit("workers", "Workers"),
 	} {
@@ -140,7 +140,7 @@ func TestEveryFieldIsDescribedInSchemaAndManual(t *testing.T) {
 	}
 	visit(compileSchema(t), "")
 	for path, want := range map[string]string{
-		"network.pods": `"10.128.0.0/13"`, "providers.NAME.local.mtu": "1500", "pools.NAME.size": `"unlimited"`, "controller.enabled": "false",
+		"network.pods": `"10.128.0.0/13"`, "providers.NAME.local.mtu": "1500", "pools.NAME.role": `"worker"`, "controller.enabled": "false",
 	} {
 		if defaults[path] != want {
 			t.Errorf("the default of %s is %s, want %s", path, defaults[path], want)
@@ -164,7 +164,7 @@ func TestTemplate(t *testing.T) {
 		}
 	}
 	for _, c := range []struct{ provider, name, want string }{
-		{"cloudscale", "demo", "knows: local"},
+		{"azure", "demo", "knows: local"},
 		{"local", "a\nkind: b", "not a valid cluster name"},
 		{"local", strings.Repeat("n", 50), "shorten"},
 	} {

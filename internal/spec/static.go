@@ -23,7 +23,7 @@ type Host struct {
 	HostKey        string     `json:"hostKey,omitempty" example:"ssh-ed25519 AAAA" doc:"The host's public key or its SHA256 fingerprint. Left out, known_hosts must have it."`
 }
 
-func (*Static) offers() offers { return offers{} }
+func (*Static) traits() Traits { return Traits{} }
 
 func (*Static) fillPool(pool *Pool, at *place) {
 	if !at.at("count").given {

@@ -22,7 +22,12 @@ type Inventory struct {
 	Balancers []Balancer
 	// Hosts has an entry for each static host in the spec that was asked, by name.
 	Hosts map[string]Vacancy
+	// Catalog is nil if the spec's own checks know all that the cloud offers.
+	Catalog *Catalog
 }
+
+// Catalog is what a pool can choose from at one site.
+type Catalog struct{ Sizes, Images, Zones []string }
 
 // Network is the private network of one site.
 type Network struct {
@@ -66,7 +71,7 @@ type Server struct {
 	ID    string
 	Tags  ServerTags
 	State ServerState
-	// Fault is the cloud's own explanation of ServerFailed or ServerUnreachable.
+	// Fault is the cloud's own explanation of a server that does not run.
 	Fault string
 	// Address is where Atoll and other sites reach the server. It is invalid if they cannot.
 	Address netip.Addr

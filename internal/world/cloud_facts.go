@@ -32,7 +32,7 @@ func (f SiteListed) fold(w *World) {
 	id := w.Identity.Value.ClusterID
 	site := w.site(f.Site)
 	before := *site
-	site.Project, site.Namesakes = Have(f.Project), nil
+	site.Project, site.Namesakes, site.Catalog = Have(f.Project), nil, f.Inventory.Catalog
 	owned := func(owner Owner) bool {
 		if id != "" && owner.ClusterID == id {
 			return owner.Site == f.Site

@@ -14,6 +14,9 @@ type Address struct {
 	IP    netip.Addr
 	// Keep and Borrowed both mean that the address is given back, and never deleted.
 	Keep, Borrowed bool
+	Global         bool
+	// Target is the ID of the server or balancer that the cloud routes it to, where the cloud does that.
+	Target string
 }
 
 // BalancerSettings is all that Atoll sets on a cloud's balancer.
@@ -37,6 +40,8 @@ type Balancer struct {
 	Busy bool
 	// Fault says why it does not serve. Putting it again may cure that.
 	Fault string
+	// Outdated says what putting it again would mend, beyond its settings. It serves all the same.
+	Outdated string
 }
 
 // Ready reports whether the cloud says that the balancer listens.
@@ -97,7 +102,14 @@ func (f AddressGone) fold(w *World) { replaceEntrance(w, &w.site(f.Site).Address
 type BalancerSeen struct{ Balancer Balancer }
 
 func (f BalancerSeen) fold(w *World) {
-	replaceEntrance(w, &w.site(f.Balancer.Owner.Site).Balancers, f.Balancer.ID, f.Balancer)
+	site := w.site(f.Balancer.Owner.Site)
+	replaceEntrance(w, &site.Balancers, f.Balancer.ID, f.Balancer)
+	for _, a := range site.Addresses {
+		if a.Target != "" && slices.Contains(f.Balancer.Floating, a.IP) {
+			a.Target = f.Balancer.ID
+			AddressSeen{a}.fold(w)
+		}
+	}
 }
 
 // BalancerGone is a cloud's balancer that was deleted.

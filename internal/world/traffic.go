@@ -60,6 +60,8 @@ func (f Front) ID(l Listener) string { return f.Balancer + "." + l.Name }
 type Floating struct {
 	IP    netip.Addr   `json:"ip"`
 	Peers []netip.Addr `json:"peers,omitempty"`
+	// Routed is set if the cloud says who gets its traffic. The machine then has it all the time, and no peers.
+	Routed bool `json:"routed,omitempty"`
 }
 
 // Opening lets a cloud's balancer in to a port.

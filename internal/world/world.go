@@ -68,6 +68,7 @@ type Site struct {
 	Addresses []Address
 	Balancers []Balancer
 	Hosts     map[string]Vacancy
+	Catalog   *Catalog
 	// Namesakes lists the IDs of other clusters with this one's name.
 	Namesakes []string
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/netip"
 
+	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -17,12 +18,15 @@ const (
 	ServersPath   = "/v1/servers"
 	AddressesPath = "/v1/addresses"
 	BalancersPath = "/v1/balancers"
-	// StartSuffix follows the path of a server.
-	StartSuffix = "/start"
+	GatewaysPath  = "/v1/gateways"
+	// These follow the path of a server.
+	StartSuffix    = "/start"
+	StopSuffix     = "/stop"
+	HostKeysSuffix = "/host-keys"
 )
 
 // Tags are a client's own notes on a resource.
-type Tags map[string]string
+type Tags = provider.Tags
 
 // Inventory is all that the cloud held at one moment.
 type Inventory struct {
@@ -57,6 +61,20 @@ type Network struct {
 	Fault string `json:"fault,omitempty"`
 }
 
+// Link is a place on a segment: a private network that has only those who name it, and
+// any range that they choose. The simulators of other clouds build theirs from it.
+type Link struct {
+	Segment string       `json:"segment"`
+	Address netip.Prefix `json:"address"`
+	MTU     int          `json:"mtu"`
+}
+
+// Gateway gives a segment a way out through NAT, or takes it away. It lasts until the host restarts.
+type Gateway struct {
+	Link
+	Open bool `json:"open"`
+}
+
 // ServerRequest creates a server, unless one with the same Key exists.
 type ServerRequest struct {
 	Key       string `json:"key"`
@@ -70,6 +88,9 @@ type ServerRequest struct {
 	Image   string `json:"image"`
 	// Private puts the machine behind NAT.
 	Private bool `json:"private,omitempty"`
+	// Links are further interfaces, and with LinksOnly the only ones.
+	Links     []Link `json:"links,omitempty"`
+	LinksOnly bool   `json:"linksOnly,omitempty"`
 	// Cache is where on the host to find the image if no server uses it yet.
 	Cache    string `json:"cache"`
 	UserData []byte `json:"userData,omitempty"`
@@ -97,6 +118,7 @@ type Server struct {
 	Zone      string     `json:"zone,omitempty"`
 	Image     string     `json:"image"`
 	Address   netip.Addr `json:"address"`
+	Address6  netip.Addr `json:"address6"`
 	Private   bool       `json:"private,omitempty"`
 	State     State      `json:"state"`
 	Fault     string     `json:"fault,omitempty"`
@@ -111,6 +133,9 @@ type Address struct {
 	NetworkID string     `json:"networkID"`
 	IP        netip.Addr `json:"ip"`
 	IPv6      bool       `json:"ipv6,omitempty"`
+	// Routed sends its packets to the server whose address is Via, or with none to a balancer that has it, whoever else answers for it.
+	Routed bool       `json:"routed,omitempty"`
+	Via    netip.Addr `json:"via,omitzero"`
 }
 
 // Balancer is a load balancer. As a request it means the one with its ID or Key, or else a new one.
@@ -123,9 +148,12 @@ type Balancer struct {
 	Private   bool             `json:"private,omitempty"`
 	Floating  []netip.Addr     `json:"floating,omitempty"`
 	Listeners []world.Listener `json:"listeners"`
-	// Address and Fault are the cloud's to set.
-	Address netip.Addr `json:"address"`
-	Fault   string     `json:"fault,omitempty"`
+	// Link is where it reaches its backends from and, if it is private, where it listens.
+	Link Link `json:"link,omitzero"`
+	// The rest is the cloud's to set. Up lists, by listener, the backends that pass their check.
+	Up      map[string][]string `json:"up,omitempty"`
+	Address netip.Addr          `json:"address"`
+	Fault   string              `json:"fault,omitempty"`
 }
 
 // Code is the kind of an Error.

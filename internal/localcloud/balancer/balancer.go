@@ -54,9 +54,13 @@ func (d Dir) running() running {
 	return r
 }
 
-// Configure makes a relay's configuration of a balancer. The first address is its own.
+// Configure makes a relay's configuration of a balancer.
 func Configure(b api.Balancer, site network.Site) []world.Front {
 	front := world.Front{Balancer: b.ID, Addresses: append([]netip.Addr{b.Address}, b.Floating...), Listeners: slices.Clone(b.Listeners)}
+	if b.Private && b.Link.Address.IsValid() {
+		front.Addresses = []netip.Addr{b.Link.Address.Addr()}
+		return []world.Front{front}
+	}
 	for i, l := range front.Listeners {
 		if !b.Private {
 			break
@@ -91,8 +95,24 @@ func (d Dir) Check(fronts []world.Front) error {
 	return err
 }
 
+// Up lists, by the names of its listeners, the backends that have passed their last check.
+func (d Dir) Up(b api.Balancer) map[string][]string {
+	status, _ := relay.ReadStatus(d.options()) // With none, no backend is up.
+	up := map[string][]string{}
+	for _, l := range b.Listeners {
+		up[l.Name] = status.Up[world.Front{Balancer: b.ID}.ID(l)]
+	}
+	return up
+}
+
 // Serve starts the balancer or has it reload, and returns once it serves the configuration.
-func (d Dir) Serve(ctx context.Context, self process.Program, router *network.Router, fronts []world.Front) error {
+// Backends see its connections come from source.
+func (d Dir) Serve(ctx context.Context, self process.Program, router *network.Router, source netip.Addr, fronts []world.Front) error {
+	if d.running().Source != source {
+		if err := d.Remove(ctx); err != nil {
+			return err
+		}
+	}
 	config, _ := json.Marshal(fronts) // Plain data always marshals.
 	if err := errors.Join(os.MkdirAll(string(d), 0o700), renameio.WriteFile(d.options().Config, config, 0o600, renameio.WithTempDir(string(d)))); err != nil {
 		return err
@@ -117,7 +137,7 @@ func (d Dir) Serve(ctx context.Context, self process.Program, router *network.Ro
 	}
 	defer child.Close()
 	go cmd.Wait() //nolint:errcheck // it reports through Release and its status
-	if err := state.Write(d.path("process.json"), running{child.ID, fronts[0].Addresses[0]}); err != nil {
+	if err := state.Write(d.path("process.json"), running{child.ID, source}); err != nil {
 		return err
 	}
 	return child.Release(ctx)

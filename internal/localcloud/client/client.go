@@ -55,6 +55,23 @@ func (c *Client) StartServer(ctx context.Context, id string) (api.Server, error)
 	})
 }
 
+// StopServer cuts a server's power.
+func (c *Client) StopServer(ctx context.Context, id string) error {
+	_, err := call[struct{}](ctx, c, request{method: http.MethodPost, path: api.ServersPath + "/" + url.PathEscape(id) + api.StopSuffix})
+	return err
+}
+
+// HostKeys returns a server's public SSH keys, or none while its first boot has not ended.
+func (c *Client) HostKeys(ctx context.Context, id string) ([]string, error) {
+	return call[[]string](ctx, c, request{method: http.MethodGet, path: api.ServersPath + "/" + url.PathEscape(id) + api.HostKeysSuffix})
+}
+
+// PutGateway opens or closes a segment's way out.
+func (c *Client) PutGateway(ctx context.Context, req api.Gateway) error {
+	_, err := post[struct{}](ctx, c, request{path: api.GatewaysPath}, req)
+	return err
+}
+
 // DeleteServer returns once the server is gone.
 func (c *Client) DeleteServer(ctx context.Context, id string) error {
 	return c.delete(ctx, api.ServersPath, id)

@@ -28,7 +28,7 @@ func (c *Cloud) PutAddress(ctx context.Context, req api.Address) (address api.Ad
 			return err
 		}
 		if i := slices.IndexFunc(next.Addresses, func(a api.Address) bool { return a.ID == req.ID || (req.ID == "" && a.Key == req.Key) }); i >= 0 {
-			next.Addresses[i].Key, next.Addresses[i].Tags = req.Key, req.Tags
+			next.Addresses[i].Key, next.Addresses[i].Tags, next.Addresses[i].Via = req.Key, req.Tags, req.Via
 			address = next.Addresses[i]
 			return nil
 		}
@@ -54,7 +54,7 @@ func (c *Cloud) PutAddress(ctx context.Context, req api.Address) (address api.Ad
 	if err := c.rebuildNetwork(context.WithoutCancel(ctx), n); err != nil {
 		return api.Address{}, err
 	}
-	return address, c.router.Route(site(n), address.IP, true)
+	return address, c.route(n, address, true)
 }
 
 // DeleteAddress succeeds if the address is gone already, and fails while a balancer has it.
@@ -71,8 +71,22 @@ func (c *Cloud) DeleteAddress(_ context.Context, id string) error {
 			return api.Errorf(api.Conflict, "a balancer still has the address %s: take it off that first", address.IP)
 		}
 		next.Addresses = slices.Delete(next.Addresses, i, i+1)
-		return c.router.Route(site(*next.Network(address.NetworkID)), address.IP, false)
+		return c.route(*next.Network(address.NetworkID), address, false)
 	})
+}
+
+func (c *Cloud) route(n state.Network, address api.Address, exists bool) error {
+	if address.Routed {
+		return c.router.Steer(site(n), address.IP, address.Via, exists)
+	}
+	return c.router.Route(site(n), address.IP, exists)
+}
+
+// PutGateway opens or closes a segment's way out.
+func (c *Cloud) PutGateway(ctx context.Context, req api.Gateway) (struct{}, error) {
+	c.wiring.Lock()
+	defer c.wiring.Unlock()
+	return struct{}{}, c.router.Gateway(context.WithoutCancel(ctx), req.Link, req.Open)
 }
 
 func holder(s *state.State, ip netip.Addr) *api.Balancer {
@@ -91,7 +105,7 @@ func (c *Cloud) ensureSite(ctx context.Context, n state.Network) error {
 		if address.NetworkID != n.ID {
 			continue
 		}
-		if err := c.router.Route(site(n), address.IP, true); err != nil {
+		if err := c.route(n, address, true); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@
 package cloud
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net/netip"
@@ -22,6 +23,7 @@ func (c *Cloud) describeBalancer(b api.Balancer, n state.Network) api.Balancer {
 	if err := c.balancer(b.ID).Check(balancer.Configure(b, site(n))); err != nil {
 		b.Fault = err.Error()
 	}
+	b.Up = c.balancer(b.ID).Up(b)
 	return b
 }
 
@@ -54,6 +56,11 @@ func (c *Cloud) PutBalancer(ctx context.Context, req api.Balancer) (b api.Balanc
 		b = req
 		b.ID, b.Address, b.NetworkID, b.Fault = old.ID, old.Address, old.NetworkID, ""
 		next.Balancers[i] = b
+		if old.Link != b.Link {
+			if err := c.router.Attach(old.Link, false); err != nil {
+				return err
+			}
+		}
 		// What is dropped goes before the record forgets it.
 		return c.hold(*n, slices.DeleteFunc(slices.Clone(old.Floating), func(ip netip.Addr) bool { return slices.Contains(b.Floating, ip) }), false)
 	})
@@ -64,10 +71,10 @@ func (c *Cloud) PutBalancer(ctx context.Context, req api.Balancer) (b api.Balanc
 	if err := c.rebuildNetwork(ctx, n); err != nil {
 		return api.Balancer{}, err
 	}
-	if err := c.hold(n, []netip.Addr{b.Address}, true); err != nil {
+	if err := errors.Join(c.hold(n, []netip.Addr{b.Address}, true), c.router.Attach(b.Link, true)); err != nil {
 		return api.Balancer{}, err
 	}
-	if err := c.balancer(b.ID).Serve(ctx, c.self, c.router, balancer.Configure(b, site(n))); err != nil {
+	if err := c.balancer(b.ID).Serve(ctx, c.self, c.router, cmp.Or(b.Link.Address.Addr(), b.Address), balancer.Configure(b, site(n))); err != nil {
 		return api.Balancer{}, err
 	}
 	return b, c.hold(n, b.Floating, true)
@@ -90,7 +97,7 @@ func (c *Cloud) DeleteBalancer(ctx context.Context, id string) error {
 		return nil
 	}
 	b := now.Balancers[i]
-	if err := c.balancer(id).Remove(context.WithoutCancel(ctx)); err != nil {
+	if err := errors.Join(c.balancer(id).Remove(context.WithoutCancel(ctx)), c.router.Attach(b.Link, false)); err != nil {
 		return err
 	}
 	if err := c.hold(*now.Network(b.NetworkID), append([]netip.Addr{b.Address}, b.Floating...), false); err != nil {

@@ -5,6 +5,7 @@ package cloud
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,13 +28,14 @@ func (c *Cloud) machineConfig(s state.Server, n state.Network) (machine.Config, 
 	return machine.Config{
 		ID: s.ID, Name: s.Request.Name, Image: root, Suite: found.Suite,
 		Cgroup: "atoll-" + c.dir.Mark() + "-" + s.ID, Limits: limits, DiskGiB: s.Request.DiskGiB,
-		Port: network.Port{Site: site(n), Address: s.Address}, Resolvers: site(n).Resolvers(),
+		Port: network.Port{Site: site(n), Address: s.Address, Links: s.Request.Links, LinksOnly: s.Request.LinksOnly}, Resolvers: site(n).Resolvers(),
 	}, errors.Join(sizeErr, imageErr, pathErr)
 }
 
 func (c *Cloud) describeServer(ctx context.Context, s state.Server) (server api.Server, err error) {
 	req := s.Request
 	server = api.Server{ID: s.ID, Tags: req.Tags, Name: req.Name, NetworkID: req.NetworkID, Size: req.Size, Zone: req.Zone, Image: req.Image, Address: s.Address, Private: req.Private}
+	server.Address6 = network.Site{Subnet: netip.PrefixFrom(s.Address, 24)}.Address6(s.Address)
 	switch {
 	case s.Pending == state.Start:
 		server.State = api.Starting
@@ -115,6 +117,23 @@ func (c *Cloud) StartServer(ctx context.Context, id string) (api.Server, error) 
 		return api.Server{}, gone
 	}
 	return c.describeServer(ctx, *s)
+}
+
+// StopServer cuts a server's power.
+func (c *Cloud) StopServer(ctx context.Context, id string) error {
+	defer c.lockServer(id)()
+	if c.snapshot().Server(id) == nil {
+		return api.Errorf(api.NotFound, "the server %q does not exist", id)
+	}
+	return c.machine(id).Halt(context.WithoutCancel(ctx))
+}
+
+// HostKeys returns none for a server that does not run, or has not finished its first boot.
+func (c *Cloud) HostKeys(id string) []string {
+	if c.snapshot().Server(id) == nil {
+		return nil
+	}
+	return c.machine(id).HostKeys()
 }
 
 func (c *Cloud) finishStart(ctx context.Context, id string) error {

@@ -118,3 +118,27 @@ func put(root *os.Root, name, content string, mode fs.FileMode) error {
 	}
 	return root.Rename(name+"~", name)
 }
+
+// HostKeys reads the public SSH keys of a running machine, once cloud-init has made them.
+func (d Dir) HostKeys() (keys []string) {
+	s, err := d.readStatus()
+	if err != nil || !s.Init.Alive() {
+		return nil
+	}
+	root, err := os.OpenRoot(s.Init.Path("root"))
+	if err != nil {
+		return nil
+	}
+	defer root.Close()
+	if _, err := root.Lstat("var/lib/cloud/data/result.json"); err != nil {
+		return nil
+	}
+	files, _ := fs.Glob(root.FS(), "etc/ssh/ssh_host_*_key.pub")
+	for _, file := range files {
+		text, _ := root.ReadFile(file)
+		if words := strings.Fields(string(text)); len(words) >= 2 {
+			keys = append(keys, words[0]+" "+words[1])
+		}
+	}
+	return keys
+}

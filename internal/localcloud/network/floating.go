@@ -3,6 +3,7 @@
 package network
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,6 +23,9 @@ func (s Site) address6(last byte) netip.Addr {
 	v4 := s.Subnet.Addr().As4()
 	return netip.AddrFrom16([16]byte{0xfd, 0x61, 0x74, 0x6f, 0x6c, v4[0], v4[1], v4[2], 15: last})
 }
+
+// Address6 is the IPv6 address of the machine that has an IPv4 one.
+func (s Site) Address6(machine netip.Addr) netip.Addr { return s.address6(machine.As4()[3]) }
 
 // NextFloating returns the first floating address that is not in use.
 func (s Site) NextFloating(ipv6 bool, used []netip.Addr) (netip.Addr, bool) {
@@ -92,6 +96,25 @@ func (r *Router) Route(site Site, address netip.Addr, routed bool) error {
 		// Not a replace, which would take the address from another cloud on this host.
 		if err := netlink.RouteAdd(route); err != nil && !errors.Is(err, unix.EEXIST) {
 			return fmt.Errorf("route %s to %s: %w", address, link.Attrs().Name, err)
+		}
+		return nil
+	})
+}
+
+// Steer sends an address's packets to one machine of the site or, with none, to the router. Nobody is asked who has it.
+func (r *Router) Steer(site Site, address, machine netip.Addr, routed bool) error {
+	hop := cmp.Or(machine, site.gateway())
+	if address.Is6() {
+		hop = site.Address6(hop)
+	}
+	return r.onBothEnds(site, func(link netlink.Link) error {
+		route := &netlink.Route{LinkIndex: link.Attrs().Index, Dst: single(address)}
+		if routed && (machine.IsValid() || link.Attrs().Name != site.bridge()) {
+			route.Gw = hop.AsSlice()
+			return netlink.RouteReplace(route)
+		}
+		if err := netlink.RouteDel(route); !errors.Is(err, unix.ESRCH) {
+			return err
 		}
 		return nil
 	})

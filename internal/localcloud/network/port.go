@@ -4,11 +4,15 @@ package network
 
 import (
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"net"
 	"net/netip"
 	"os"
 
 	"github.com/vishvananda/netlink"
+
+	"github.com/atoll-project/atoll/internal/localcloud/api"
 )
 
 const machineLink = "eth0"
@@ -17,6 +21,9 @@ const machineLink = "eth0"
 type Port struct {
 	Site    Site       `json:"site"`
 	Address netip.Addr `json:"address"`
+	// Links are further interfaces, and with LinksOnly the only ones.
+	Links     []api.Link `json:"links,omitempty"`
+	LinksOnly bool       `json:"linksOnly,omitempty"`
 }
 
 func (p Port) name() string { return portPrefix + hex.EncodeToString(p.Address.AsSlice()) }
@@ -27,13 +34,12 @@ func (p Port) Plug(machine *os.File) error {
 	if err := p.Unplug(); err != nil {
 		return err
 	}
-	pair := netlink.NewVeth(netlink.NewLinkAttrs())
-	pair.Name = p.name()
-	pair.PeerName, pair.PeerHardwareAddr, pair.PeerNamespace = machineLink, hardwareAddress(p.Address), netlink.NsFd(machine.Fd())
-	if err := netlink.LinkAdd(pair); err != nil {
-		return fmt.Errorf("make the link %s: %w", p.name(), err)
+	if !p.LinksOnly {
+		if err := addPair(p.name(), machineLink, hardwareAddress(p.Address), machine); err != nil {
+			return err
+		}
 	}
-	if err := p.Update(machine); err != nil {
+	if err := errors.Join(p.Update(machine), p.plugLinks(machine)); err != nil {
 		return err
 	}
 	return within(machine, func() error {
@@ -41,7 +47,7 @@ func (p Port) Plug(machine *os.File) error {
 		if err := setSysctl("ipv4/ip_forward", "0"); err != nil {
 			return err
 		}
-		if err := (linkSetup{name: "lo"}).apply(); err != nil {
+		if err := (linkSetup{name: "lo"}).apply(); err != nil || p.LinksOnly {
 			return err
 		}
 		if err := netlink.RouteAdd(&netlink.Route{Gw: p.Site.gateway().AsSlice()}); err != nil {
@@ -51,8 +57,20 @@ func (p Port) Plug(machine *os.File) error {
 	})
 }
 
+func addPair(name, inside string, mac net.HardwareAddr, machine *os.File) error {
+	pair := netlink.NewVeth(netlink.NewLinkAttrs())
+	pair.Name, pair.PeerName, pair.PeerHardwareAddr, pair.PeerNamespace = name, inside, mac, netlink.NsFd(machine.Fd())
+	if err := netlink.LinkAdd(pair); err != nil {
+		return fmt.Errorf("make the link %s: %w", name, err)
+	}
+	return nil
+}
+
 // Update applies the site's settings to both ends of the link.
 func (p Port) Update(machine *os.File) error {
+	if p.LinksOnly {
+		return nil
+	}
 	mtu := p.Site.Settings.MTU
 	if err := (linkSetup{name: p.name(), mtu: mtu, bridge: p.Site.bridge()}).apply(); err != nil {
 		return err

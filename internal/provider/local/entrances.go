@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/netip"
-	"strconv"
 
 	"github.com/atoll-project/atoll/internal/localcloud/api"
 	"github.com/atoll-project/atoll/internal/provider"
@@ -13,8 +12,7 @@ import (
 
 // PutAddress can borrow any address that the host does not use: the local cloud then routes it to the site.
 func (p *Provider) PutAddress(ctx context.Context, req provider.AddressRequest) (world.Address, error) {
-	tags, token := ownerTags(req.Owner), fmt.Sprint(req.Owner.Site, " ", req.Name, " ", req.IPv6)
-	tags[nameTag], tags[keepTag], tags[borrowedTag] = req.Name, strconv.FormatBool(req.Keep), strconv.FormatBool(req.Borrowed)
+	tags, token := provider.AddressTags(req.Address), fmt.Sprint(req.Owner.Site, " ", req.Name, " ", req.IPv6)
 	if req.Borrowed {
 		token = fmt.Sprint(req.Owner.Site, " ", req.IP)
 	}
@@ -40,17 +38,18 @@ func (p *Provider) ReleaseAddress(ctx context.Context, owner world.Owner, id str
 }
 
 func toAddress(a api.Address) (world.Address, error) {
-	owner, err := parseOwner(a.Tags)
+	address, err := a.Tags.Address()
 	if err != nil {
 		return world.Address{}, fmt.Errorf("local address %s: %w", a.ID, err)
 	}
-	return world.Address{ID: a.ID, Owner: owner, Name: a.Tags[nameTag], IP: a.IP, Keep: a.Tags[keepTag] == "true", Borrowed: a.Tags[borrowedTag] == "true"}, nil
+	address.ID, address.IP = a.ID, a.IP
+	return address, nil
 }
 
 // PutBalancer returns once the balancer listens.
 func (p *Provider) PutBalancer(ctx context.Context, req provider.BalancerRequest) (world.Balancer, error) {
-	tags := ownerTags(req.Owner)
-	tags[nameTag] = req.Name
+	tags := provider.OwnerTags(req.Owner)
+	tags[provider.NameTag] = req.Name
 	var b api.Balancer
 	_, err := p.find(ctx, req.Owner, req.NetworkID, req.ID)
 	if err == nil {
@@ -71,12 +70,12 @@ func (p *Provider) DeleteBalancer(ctx context.Context, owner world.Owner, id str
 }
 
 func toBalancer(b api.Balancer) (world.Balancer, error) {
-	owner, err := parseOwner(b.Tags)
+	owner, err := b.Tags.Owner()
 	if err != nil {
 		return world.Balancer{}, fmt.Errorf("local balancer %s: %w", b.ID, err)
 	}
 	return world.Balancer{
 		ID: b.ID, Owner: owner, Address: b.Address, Sources: []netip.Prefix{netip.PrefixFrom(b.Address, 32)}, Fault: b.Fault,
-		BalancerSettings: world.BalancerSettings{Name: b.Tags[nameTag], Private: b.Private, Floating: b.Floating, Listeners: b.Listeners},
+		BalancerSettings: world.BalancerSettings{Name: b.Tags[provider.NameTag], Private: b.Private, Floating: b.Floating, Listeners: b.Listeners},
 	}, nil
 }

@@ -13,13 +13,13 @@ import (
 // CreateNetwork makes the owner's network, or brings it and its machines in line with the spec.
 func (p *Provider) CreateNetwork(ctx context.Context, req provider.NetworkRequest) (world.Network, error) {
 	if req.Owner.ClusterID == "" {
-		return world.Network{}, errNoOwner
+		return world.Network{}, provider.ErrNoOwner
 	}
 	n, err := p.cloud.PutNetwork(ctx, api.NetworkRequest{
-		Key: key(req.Owner, req.Owner.Site), Tags: ownerTags(req.Owner), Settings: p.settings, Avoid: req.Avoid,
+		Key: key(req.Owner, req.Owner.Site), Tags: provider.OwnerTags(req.Owner), Settings: p.settings, Avoid: req.Avoid,
 	})
 	if err == nil {
-		err = checkOwner(n.Tags, req.Owner)
+		err = n.Tags.CheckOwner(req.Owner)
 	}
 	if err != nil {
 		return world.Network{}, fmt.Errorf("set up the local network of %s: %w", req.Owner.Site, err)
@@ -33,7 +33,7 @@ func (p *Provider) DeleteNetwork(ctx context.Context, owner world.Owner, id stri
 }
 
 func (p *Provider) toNetwork(n api.Network) (world.Network, error) {
-	owner, err := parseOwner(n.Tags)
+	owner, err := n.Tags.Owner()
 	if err != nil {
 		return world.Network{}, fmt.Errorf("local network %s: %w", n.ID, err)
 	}

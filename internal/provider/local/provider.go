@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 
 	"github.com/atoll-project/atoll/internal/localcloud/api"
 	"github.com/atoll-project/atoll/internal/localcloud/client"
@@ -134,7 +135,7 @@ func (p *Provider) Inventory(ctx context.Context) (world.Inventory, error) {
 // atolls translates the resources that carry Atoll's tags.
 func atolls[From, To any](listed []From, tags func(From) api.Tags, translate func(From) (To, error)) (all []To, err error) {
 	for _, resource := range listed {
-		if isAtolls(tags(resource)) {
+		if tags(resource).IsAtolls() {
 			translated, failure := translate(resource)
 			all, err = append(all, translated), errors.Join(err, failure)
 		}
@@ -162,7 +163,7 @@ func (p *Provider) find(ctx context.Context, owner world.Owner, ids ...string) (
 	for _, id := range ids {
 		found, exists := tags[id]
 		if all = all && exists; exists && err == nil {
-			err = checkOwner(found, owner)
+			err = found.CheckOwner(owner)
 		}
 	}
 	return all && err == nil, err
@@ -201,3 +202,6 @@ func FetchImage(ctx context.Context, cache, name string, progress func(status st
 	}
 	return found.Fetch(ctx, cache, progress)
 }
+
+// key scopes an idempotency token to a cluster.
+func key(owner world.Owner, name string) string { return strconv.Quote(owner.ClusterID) + name }

@@ -27,7 +27,7 @@ func (p *Provider) createServer(ctx context.Context, req provider.ServerRequest)
 		return api.Server{}, fmt.Errorf("network %s: %w", req.NetworkID, err)
 	}
 	request := api.ServerRequest{
-		Key: key(owner, cmp.Or(req.Nonce, rand.Text())), Tags: serverTags(req.Tags), Name: req.Tags.Machine,
+		Key: key(owner, cmp.Or(req.Nonce, rand.Text())), Tags: provider.ServerTags(req.Tags), Name: req.Tags.Machine,
 		NetworkID: req.NetworkID, Size: req.Size, DiskGiB: req.DiskGiB, Zone: req.Zone, Image: req.Image, Cache: p.cache, UserData: req.UserData,
 		Private: req.Private,
 	}
@@ -40,7 +40,7 @@ func (p *Provider) createServer(ctx context.Context, req provider.ServerRequest)
 	if err != nil {
 		return api.Server{}, err
 	}
-	return s, checkOwner(s.Tags, owner)
+	return s, s.Tags.CheckOwner(owner)
 }
 
 // StartServer boots a stopped or failed server, and first rebuilds its network if the host has restarted.
@@ -64,7 +64,7 @@ func (p *Provider) DeleteServer(ctx context.Context, owner world.Owner, id strin
 }
 
 func toServer(s api.Server) (world.Server, error) {
-	tags, err := parseServerTags(s.Tags)
+	tags, err := s.Tags.Server()
 	if err != nil {
 		return world.Server{}, fmt.Errorf("local server %s: %w", s.ID, err)
 	}
