@@ -203,8 +203,9 @@ func describeListeners(into map[string]string, prefix string, listeners []world.
 		if l.ProxyProtocol != "" {
 			into[at+".proxyProtocol"] = l.ProxyProtocol
 		}
+		// A cloud may list them in any order.
 		if len(l.Allow) > 0 {
-			into[at+".allow"] = strings.Trim(fmt.Sprint(l.Allow), "[]")
+			into[at+".allow"] = strings.Trim(fmt.Sprint(slices.Compact(slices.SortedFunc(slices.Values(l.Allow), netip.Prefix.Compare))), "[]")
 		}
 		for _, b := range l.Backends {
 			into[at+".backends."+b.Name] = world.Show(b.Address)

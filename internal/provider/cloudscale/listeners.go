@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"reflect"
 	"slices"
 	"strconv"
@@ -29,6 +30,20 @@ func (c *change) named(name string) object {
 	return object{Name: name, Tags: provider.OwnerTags(c.owner)}
 }
 
+// remove returns once the cloud has finished, so that a successor can take the child's place. A balancer that is at work may refuse.
+func (c *change) remove(ctx context.Context, path, id string) error {
+	err := c.delete(ctx, path, id)
+	if cloudhttp.HasStatus(err, http.StatusBadRequest) {
+		if _, err = c.awaitBalancer(ctx, c.owner, c.balancer); err == nil {
+			err = c.delete(ctx, path, id)
+		}
+	}
+	if err == nil {
+		_, err = c.awaitBalancer(ctx, c.owner, c.balancer)
+	}
+	return err
+}
+
 func (c *change) setListeners(ctx context.Context, wanted []world.Listener) error {
 	old, kept := c.parts.listenersOf(c.balancer), map[string]bool{}
 	for _, want := range wanted {
@@ -46,14 +61,14 @@ func (c *change) setListeners(ctx context.Context, wanted []world.Listener) erro
 	}
 	for _, l := range old {
 		if !kept[l.UUID] {
-			if err := c.delete(ctx, listenersPath, l.UUID); err != nil {
+			if err := c.remove(ctx, listenersPath, l.UUID); err != nil {
 				return err
 			}
 		}
 	}
 	for _, pl := range c.parts.pools {
 		if !kept[pl.UUID] {
-			if err := c.delete(ctx, poolsPath, pl.UUID); err != nil {
+			if err := c.remove(ctx, poolsPath, pl.UUID); err != nil {
 				return err
 			}
 		}
@@ -70,7 +85,7 @@ func (c *change) setListener(ctx context.Context, want world.Listener, have *lis
 	case have == nil:
 	case have.Pool.UUID != poolID:
 		// A listener cannot change its pool, and two cannot share a port.
-		if err := c.delete(ctx, listenersPath, have.UUID); err != nil {
+		if err := c.remove(ctx, listenersPath, have.UUID); err != nil {
 			return err
 		}
 	case have.Name != want.Name || !reflect.DeepEqual(have.listenerSettings, settings):
@@ -116,7 +131,7 @@ func (c *change) setMonitor(ctx context.Context, poolID string, check world.Chec
 	case have == nil:
 	case have.Type != check.Protocol || (settings != nil && (have.HTTP == nil || have.HTTP.Version != settings.Version)):
 		// With no monitor every member counts as up, so no traffic is lost between the two.
-		if err := c.delete(ctx, monitorsPath, have.UUID); err != nil {
+		if err := c.remove(ctx, monitorsPath, have.UUID); err != nil {
 			return err
 		}
 	case settings != nil && !reflect.DeepEqual(have.HTTP, settings):
@@ -141,7 +156,7 @@ func (c *change) setMembers(ctx context.Context, poolID string, want world.Liste
 				continue
 			}
 			// A pool has each address and port once, so members make way one at a time.
-			if err := c.delete(ctx, path, have.UUID); err != nil {
+			if err := c.remove(ctx, path, have.UUID); err != nil {
 				return err
 			}
 		}
@@ -150,7 +165,7 @@ func (c *change) setMembers(ctx context.Context, poolID string, want world.Liste
 		}
 	}
 	for _, m := range surplus {
-		if err := c.delete(ctx, path, m.UUID); err != nil {
+		if err := c.remove(ctx, path, m.UUID); err != nil {
 			return err
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/netip"
 	"slices"
+	"time"
 )
 
 type pool struct {
@@ -88,6 +89,9 @@ func createPool(c *call, m meta, req poolRequest) (*pool, error) {
 }
 
 func removePool(c *call, p *pool) error {
+	if time.Now().Before(p.balancer.busyUntil) {
+		return bad("The load balancer is being changed. Try again later.")
+	}
 	c.members = where(c.members, func(m *member) bool { return m.pool != p })
 	c.monitors = where(c.monitors, func(m *monitor) bool { return m.pool != p })
 	for _, l := range where(c.listeners, func(l *listener) bool { return l.pool == p }) {
