@@ -20,9 +20,14 @@ import (
 	"github.com/atoll-project/atoll/internal/wait"
 )
 
-// Repo is the path of a file in the repository. Tests run one level below its root.
+// Repo is the path of a file in the repository.
 func Repo(path string) string {
-	root, _ := filepath.Abs("..")
+	root, _ := os.Getwd()
+	for ; root != filepath.Dir(root); root = filepath.Dir(root) {
+		if _, err := os.Stat(filepath.Join(root, "go.mod")); err == nil {
+			break
+		}
+	}
 	return filepath.Join(root, path)
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/atoll-project/atoll/internal/sim"
 )
 
-// Token has write access to a simulator's first project.
+// Token has write access to a simulator's first project, or is the password for it.
 const Token = "token-of-the-first-project"
 
 // Simulator is a running atoll-sim.
@@ -31,7 +31,8 @@ type Simulator struct {
 // Simulate starts atoll-sim with its machines in the cluster's home. It ends after the clusters that are made later.
 func (c *Cluster) Simulate(cloud string, args ...string) Simulator {
 	c.t.Helper()
-	cmd := exec.CommandContext(c.ctx(), Repo("bin/atoll-sim"), append([]string{cloud, "--token", Token, "--home", c.Home}, args...)...)
+	flag := map[string]string{"cloudscale": "--token", "openstack": "--password"}[cloud]
+	cmd := exec.CommandContext(c.ctx(), Repo("bin/atoll-sim"), append([]string{cloud, flag, Token, "--home", c.Home}, args...)...)
 	cmd.Stderr = os.Stderr
 	out, err := cmd.StdoutPipe()
 	if err == nil {

@@ -170,7 +170,7 @@ func (a *Agent) reportTraffic(ctx context.Context, busy bool) (report world.Traf
 		return report, err
 	}
 	for _, f := range report.Floating {
-		if slices.ContainsFunc(links, func(n network) bool { return n.prefix.Addr() == f.IP }) {
+		if slices.ContainsFunc(links, func(n network) bool { return n.prefix.Addr() == report.Arriving(f.IP) }) {
 			report.Held = append(report.Held, f.IP)
 		}
 	}

@@ -5,21 +5,25 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os"
 	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/atoll-project/atoll/internal/dns"
+	"github.com/atoll-project/atoll/internal/dns/designate"
 	"github.com/atoll-project/atoll/internal/dns/rfc2136"
 	"github.com/atoll-project/atoll/internal/engine"
 	"github.com/atoll-project/atoll/internal/fleet"
+	"github.com/atoll-project/atoll/internal/keystone"
 	"github.com/atoll-project/atoll/internal/localcloud"
 	"github.com/atoll-project/atoll/internal/login"
 	"github.com/atoll-project/atoll/internal/plan"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/provider/cloudscale"
 	"github.com/atoll-project/atoll/internal/provider/local"
+	"github.com/atoll-project/atoll/internal/provider/openstack"
 	"github.com/atoll-project/atoll/internal/provider/static"
 	"github.com/atoll-project/atoll/internal/remote"
 	"github.com/atoll-project/atoll/internal/secret"
@@ -43,6 +47,9 @@ func (s *session) newProvider(site string, settings spec.Provider) (provider.Pro
 		})
 		route.HostKeys = p.HostKeys
 		return p, route, nil
+	case settings.OpenStack != nil:
+		account := keystone.New(*settings.OpenStack, &s.accounts, os.Getenv)
+		return openstack.New(openstack.Options{Site: site, Spec: *settings.OpenStack, Lent: settings.Network.Existing, Account: account, Mine: s.isMine}), route, nil
 	case settings.Static != nil:
 		hosts := &login.Login{
 			User: settings.Static.User, Key: settings.Static.Key, Passphrase: settings.Static.Passphrase, KnownHosts: settings.Static.KnownHosts,
@@ -97,7 +104,10 @@ func (s *session) newRoute(via *spec.Via) fleet.Route {
 	}}
 }
 
-func (s *session) newZone(name string, settings spec.Zone) engine.Zone {
+func (s *session) newZone(name string, settings spec.Zone, providers map[string]provider.Provider) engine.Zone {
+	if cloud, is := providers[settings.Provider].(*openstack.Provider); is {
+		return dns.Zone{Name: name, Service: &designate.Service{Zone: name, Account: cloud.Account}}
+	}
 	server := *settings.RFC2136
 	resolve := func() (string, error) { return secret.Resolve(server.Secret, s.file) }
 	return dns.Zone{Name: name, Service: rfc2136.Service{Zone: name, Settings: server, Secret: resolve}}

@@ -125,7 +125,7 @@ func (a *app) withSpec(cluster *spec.Cluster, run func(*session) error) error {
 		}
 	}
 	for name, settings := range cluster.DNS {
-		zones[name] = s.newZone(name, settings)
+		zones[name] = s.newZone(name, settings, providers)
 	}
 	s.fleet = fleet.New(fleet.Options{Keys: s.vault.Keys, Store: s.store, Agent: agentFinder(h.executable), Operator: h.operator, Routes: routes})
 	defer s.fleet.Close()

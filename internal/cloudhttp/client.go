@@ -3,11 +3,9 @@ package cloudhttp
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"slices"
 	"strings"
@@ -38,7 +36,7 @@ type Client struct {
 
 // Get reads a path.
 func Get[Result any](ctx context.Context, c *Client, path string) (result Result, err error) {
-	err = c.repeat(ctx, func() error {
+	err = c.Budget.repeat(ctx, func() error {
 		answer, err := c.send(ctx, http.MethodGet, path, nil)
 		if err == nil {
 			result, err = decode[Result](path, answer)
@@ -54,7 +52,7 @@ func Change[Body any](ctx context.Context, c *Client, method, path string, body 
 	if err != nil {
 		return err
 	}
-	return c.repeat(ctx, func() error {
+	return c.Budget.repeat(ctx, func() error {
 		_, err := c.send(ctx, method, path, data)
 		return err
 	}, unheard, unavailable, unclear)
@@ -68,13 +66,24 @@ func Delete(ctx context.Context, c *Client, path string) error {
 	return nil
 }
 
-// Create posts a new thing. find looks for it, and returns nil if it is not there. The
-// request is sent again only if the cloud turned it away, and never after an answer that was lost.
+// Create posts a new thing, as Make does.
 func Create[Body, Result any](ctx context.Context, c *Client, path string, body Body, find func(context.Context) (*Result, error)) (result Result, err error) {
 	data, err := encode(&body)
 	if err != nil {
 		return result, err
 	}
+	return Make(ctx, c.Budget, func() (result Result, err error) {
+		answer, err := c.send(ctx, http.MethodPost, path, data)
+		if err != nil {
+			return result, err
+		}
+		return decode[Result](path, answer)
+	}, find)
+}
+
+// Make calls create. find looks for the new thing, and returns nil if it is not there. The
+// call is repeated only if the cloud turned it away, and never after an answer that was lost.
+func Make[Result any](ctx context.Context, budget *Budget, create func() (Result, error), find func(context.Context) (*Result, error)) (result Result, err error) {
 	look := func(ctx context.Context) (bool, error) {
 		found, err := find(ctx)
 		if found != nil {
@@ -83,16 +92,13 @@ func Create[Body, Result any](ctx context.Context, c *Client, path string, body 
 		return found != nil, err
 	}
 	var last error
-	err = c.repeat(ctx, func() error {
+	err = budget.repeat(ctx, func() error {
 		if last != nil && outcomeOf(last) == unavailable {
 			if found, err := look(ctx); found || err != nil {
 				return err
 			}
 		}
-		var answer []byte
-		if answer, last = c.send(ctx, http.MethodPost, path, data); last == nil {
-			result, last = decode[Result](path, answer)
-		}
+		result, last = create()
 		return last
 	}, unheard, unavailable)
 	if err == nil || outcomeOf(err) != unclear {
@@ -123,7 +129,7 @@ func decode[Result any](path string, answer []byte) (result Result, err error) {
 }
 
 // repeat tries until there is an outcome that is not among the given ones.
-func (c *Client) repeat(ctx context.Context, try func() error, again ...outcome) error {
+func (b *Budget) repeat(ctx context.Context, try func() error, again ...outcome) error {
 	giveUp := time.Now().Add(longestWait)
 	if deadline, has := ctx.Deadline(); has && deadline.Before(giveUp) {
 		giveUp = deadline
@@ -141,7 +147,7 @@ func (c *Client) repeat(ctx context.Context, try func() error, again ...outcome)
 			return err
 		}
 		if told {
-			c.Budget.pause(pause)
+			b.pause(pause)
 		}
 		if cut := letPass(ctx, pause); cut != nil {
 			return fmt.Errorf("%w after %w", cut, err)
@@ -158,18 +164,7 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) ([]
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("the token has a space, a line end or a special character in it; put in the token alone")
 	}
-	release, err := c.Budget.take(ctx, method != http.MethodGet)
-	if err != nil {
-		return nil, fmt.Errorf("%s %s: waiting for the account's request budget: %w", method, path, err)
-	}
-	defer release()
-	limit := writeLimit
-	if method == http.MethodGet {
-		limit = readLimit
-	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, method, c.Base+path, bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, method, c.Base+path, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -177,22 +172,8 @@ func (c *Client) send(ctx context.Context, method, path string, body []byte) ([]
 	if body != nil {
 		request.Header.Set("Content-Type", "application/json")
 	}
-	// A redirect would take the token elsewhere, or turn a write into a read.
-	client := http.Client{Transport: c.Transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
-	response, err := client.Do(request)
-	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
-		return nil, err
-	} else if err != nil {
-		return nil, lostError{err}
-	}
-	defer response.Body.Close()
-	answer, err := io.ReadAll(io.LimitReader(response.Body, largestBody))
-	if response.StatusCode/100 != 2 {
-		route, _, _ := strings.Cut(path, "?")
-		return nil, &Error{method, route, response.StatusCode, wordsOf(answer, token), json.Valid(answer), retryAfter(response.Header)}
-	}
-	if err != nil {
-		return nil, lostError{fmt.Errorf("%s %s: read the answer: %w", method, path, err)}
-	}
-	return answer, nil
+	route, _, _ := strings.Cut(path, "?")
+	transport := Transport{Budget: c.Budget, Base: c.Transport, Credential: "Authorization"}
+	_, answer, err := transport.exchange(request, route, body) //nolint:bodyclose // exchange has closed it.
+	return answer, err
 }

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"html"
+	"maps"
 	"net"
 	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 	"unicode"
@@ -45,21 +47,45 @@ func HasStatus(err error, status int) bool {
 
 var markup = regexp.MustCompile(`(?is)<(script|style|head)\b.*?</(script|style|head)>|<[^>]*>`)
 
-// wordsOf finds the message in a body of any kind, and leaves nothing in it that could steer a terminal.
-func wordsOf(body []byte, credential string) string {
-	var usual struct{ Detail, Message string }
+// wordsOf finds the message in a body of any kind.
+func wordsOf(body []byte, secrets []string) string {
 	text := string(body)
 	if !json.Valid(body) {
 		text = html.UnescapeString(markup.ReplaceAllString(text, " "))
-	} else if json.Unmarshal(body, &usual) == nil && usual.Detail+usual.Message != "" {
-		text = usual.Detail + " " + usual.Message
+	} else if message := messageOf(body); message != "" {
+		text = message
 	}
-	text = strings.ToValidUTF8(strings.ReplaceAll(text, credential, "[credential]"), " ")
+	for _, secret := range secrets {
+		if secret != "" {
+			text = strings.ReplaceAll(text, secret, "[credential]")
+		}
+	}
+	return Words(text)
+}
+
+// Words puts a cloud's text on one short line, and leaves nothing in it that could steer a terminal.
+func Words(text string) string {
+	text = strings.ToValidUTF8(text, " ")
 	words := []rune(strings.Join(strings.FieldsFunc(text, func(r rune) bool { return unicode.IsSpace(r) || !unicode.IsPrint(r) }), " "))
 	if len(words) > longestMessage {
 		words = append(words[:longestMessage], '…')
 	}
 	return string(words)
+}
+
+// messageOf also looks one level down, where some APIs put it under the name of the fault.
+func messageOf(body []byte) string {
+	type usual struct{ Detail, Message, Faultstring string }
+	var (
+		flat   usual
+		nested map[string]usual
+	)
+	if json.Unmarshal(body, &nested) == nil && len(nested) == 1 {
+		flat = slices.Collect(maps.Values(nested))[0]
+	} else if json.Unmarshal(body, &flat) != nil {
+		return ""
+	}
+	return strings.TrimSpace(flat.Detail + " " + flat.Message + " " + flat.Faultstring)
 }
 
 // outcome says what a failed request may have done.
@@ -88,6 +114,7 @@ func outcomeOf(err error) outcome {
 			return unheard
 		case answer.Status == http.StatusServiceUnavailable:
 			return unavailable
+		case answer.Status == http.StatusNotImplemented:
 		case answer.Status >= http.StatusInternalServerError || answer.Status == http.StatusRequestTimeout:
 			return unclear
 		}

@@ -36,7 +36,7 @@ type Set struct {
 	Values []string
 }
 
-// Change is applied whole or not at all.
+// Change is applied whole or not at all, where the service can do that.
 type Change struct {
 	// Expect must be exactly so, or the change fails with ErrChanged.
 	Expect []Set
@@ -57,6 +57,12 @@ type Service interface {
 	Apply(ctx context.Context, change Change) error
 }
 
+// Lister is a service whose zone can be listed. It is given no index, and so nothing to Add or Remove.
+type Lister interface {
+	// List returns the sets whose names begin with a text.
+	List(ctx context.Context, prefix string, kind Type) ([]Set, error)
+}
+
 // Zone is a zone as the engine sees it.
 type Zone struct {
 	Name    string
@@ -66,14 +72,30 @@ type Zone struct {
 // index lists a cluster's names, since not every service lets a zone be listed.
 func (z Zone) index(clusterID string) string { return "_atoll-" + clusterID + "." + z.Name }
 
+func (z Zone) ownNames(ctx context.Context, clusterID string) (names []string, err error) {
+	lister, lists := z.Service.(Lister)
+	if !lists {
+		index, err := z.Service.Get(ctx, z.index(clusterID), TXT)
+		return index.Values, err
+	}
+	marks, err := lister.List(ctx, markPrefix, TXT)
+	for _, mark := range marks {
+		// The read of the name reports a format that is too new.
+		if slices.ContainsFunc(mark.Values, func(value string) bool { return strings.HasSuffix(value, " cluster="+clusterID) }) {
+			names = append(names, markedName(mark.Name))
+		}
+	}
+	return names, err
+}
+
 // Read returns the cluster's own names, and those that it asks for.
 func (z Zone) Read(ctx context.Context, clusterID string, wanted []string) (world.Zone, error) {
-	index, err := z.Service.Get(ctx, z.index(clusterID), TXT)
+	own, err := z.ownNames(ctx, clusterID)
 	if err != nil {
 		return nil, err
 	}
 	zone := world.Zone{}
-	for _, name := range slices.Concat(wanted, index.Values) {
+	for _, name := range slices.Concat(wanted, own) {
 		if _, read := zone[name]; read || (name != z.Name && !strings.HasSuffix(name, "."+z.Name)) {
 			continue
 		}
@@ -137,6 +159,9 @@ func (z Zone) Write(ctx context.Context, clusterID, name string, from, to world.
 		}
 	}
 	change, entry := Change{Expect: sets}, []Set{{Name: z.index(clusterID), Type: TXT, TTL: markTTL, Values: []string{name}}}
+	if _, lists := z.Service.(Lister); lists {
+		entry = nil
+	}
 	if to.Owner == "" {
 		change.Remove = entry
 	} else {

@@ -19,11 +19,16 @@ import (
 const (
 	markFamily = "atoll/"
 	markFormat = markFamily + "1"
+	markPrefix = "_atoll."
 	markTTL    = 5 * time.Minute
 )
 
 // markName is apart from the name, whose own TXT records may be anybody's.
-func markName(name string) string { return "_atoll." + strings.Replace(name, "*.", "_wildcard.", 1) }
+func markName(name string) string { return markPrefix + strings.Replace(name, "*.", "_wildcard.", 1) }
+
+func markedName(mark string) string {
+	return strings.Replace(strings.TrimPrefix(mark, markPrefix), "_wildcard.", "*.", 1)
+}
 
 func markValues(n world.Name) []string {
 	values := []string{markFormat + " cluster=" + n.Owner}

@@ -35,7 +35,7 @@ func (r *run) work(step plan.Step) work {
 		return r.expecting(s, r.Vault.RetireIdentity)
 	case plan.EnsureNetwork:
 		return r.inCloud(s.Owner.Site, func(ctx context.Context, cloud provider.Cloud) ([]world.Fact, error) {
-			network, err := cloud.CreateNetwork(ctx, provider.NetworkRequest{Owner: s.Owner, Avoid: s.Avoid})
+			network, err := cloud.CreateNetwork(ctx, provider.NetworkRequest{Owner: s.Owner, Avoid: s.Avoid, Open: s.Open})
 			return []world.Fact{world.NetworkSeen{Site: s.Owner.Site, Network: world.Have(network)}}, err
 		})
 	case plan.DeleteNetwork:

@@ -29,7 +29,7 @@ func (r *run) createServer(s plan.CreateServer) work {
 		}
 		server, err := r.Providers[s.Tags.Owner.Site].CreateServer(ctx, provider.ServerRequest{
 			Tags: s.Tags, Nonce: s.Nonce, NetworkID: s.NetworkID, Size: s.Size, Image: s.Image, Zone: s.Zone, DiskGiB: s.DiskGiB,
-			Private: s.Private, UserData: userData,
+			DiskType: s.DiskType, Private: s.Private, UserData: userData,
 		})
 		return []world.Fact{world.ServerSeen{Server: server}}, err
 	}

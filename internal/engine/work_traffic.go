@@ -52,7 +52,7 @@ func (r *run) trafficWork(step plan.Step, progress func(string)) work {
 	case plan.PutBalancer:
 		return r.inCloud(s.Balancer.Owner.Site, func(ctx context.Context, cloud provider.Cloud) ([]world.Fact, error) {
 			b := s.Balancer
-			b, err := cloud.PutBalancer(ctx, provider.BalancerRequest{ID: b.ID, Owner: b.Owner, NetworkID: s.NetworkID, BalancerSettings: b.BalancerSettings})
+			b, err := cloud.PutBalancer(ctx, provider.BalancerRequest{ID: b.ID, Owner: b.Owner, NetworkID: s.NetworkID, Replace: b.Broken, BalancerSettings: b.BalancerSettings})
 			return []world.Fact{world.BalancerSeen{Balancer: b}}, err
 		})
 	case plan.DeleteBalancer:

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -14,15 +15,19 @@ import (
 // PutAddress allocates or borrows a floating address or, if it has an ID, changes its tags.
 type PutAddress struct {
 	header
-	Address   world.Address
-	NetworkID string
-	IPv6      bool
+	Address    world.Address
+	NetworkID  string
+	IPv6       bool
+	translated bool
 }
 
 // Predict implements Step.
 func (s PutAddress) Predict(*world.World) []world.Fact {
 	s.Address.ID = cmp.Or(s.Address.ID, world.PendingID+s.Address.Name)
 	s.Address.IP = cmp.Or(s.Address.IP, world.PendingAddress("address "+s.Address.Name, s.IPv6))
+	if s.translated {
+		s.Address.Inside = cmp.Or(s.Address.Inside, world.PendingAddress("inside "+s.Address.Name, false))
+	}
 	return []world.Fact{world.AddressSeen{Address: s.Address}}
 }
 
@@ -89,24 +94,9 @@ func (t *traffic) addresses() {
 		settings := t.goal.Spec.Addresses[name]
 		have, exists := AddressOf(t.goal.Spec, t.w, name)
 		wanted[settings.Provider+have.ID] = true
-		network, ready := t.network(settings.Provider)
-		want := world.Address{
-			ID: have.ID, Owner: t.owner(settings.Provider), Name: name, IP: cmp.Or(have.IP, settings.IP), Keep: settings.Keep, Borrowed: settings.IP.IsValid(),
-			Global: have.Global || settings.Global, Target: have.Target,
+		if !t.static(settings.Provider) {
+			t.putAddress(name, settings, have, exists)
 		}
-		changes := diffMaps("", addressFields(have), addressFields(want))
-		if t.static(settings.Provider) || !ready || len(changes) == 0 {
-			continue
-		}
-		h := Header{Action: Create, Kind: KindAddress, Name: name, Reason: "it is allocated at " + settings.Provider, Locks: lock(world.OfAddress, name), Limit: cloudLimit}
-		switch {
-		case exists:
-			h.Action, h.Reason, h.Changes = Update, "its settings have changed, and its IP stays", changes
-			h.Locks = slices.Compact(append(h.Locks, lock(world.OfAddress, have.Name)...))
-		case want.Borrowed:
-			h.Reason = settings.IP.String() + " is borrowed, and never deleted"
-		}
-		t.run(PutAddress{header: describe(h), Address: want, NetworkID: network.ID, IPv6: settings.IPv6()})
 	}
 	for _, site := range keys(t.goal.Spec.Providers) {
 		for _, a := range t.w.Sites[site].Addresses {
@@ -120,6 +110,36 @@ func (t *traffic) addresses() {
 			}
 		}
 	}
+}
+
+func (t *traffic) putAddress(name string, settings spec.Address, have world.Address, exists bool) {
+	network, ready := t.network(settings.Provider)
+	want := world.Address{
+		ID: have.ID, Owner: t.owner(settings.Provider), Name: name, IP: cmp.Or(have.IP, settings.IP), Keep: settings.Keep, Borrowed: settings.IP.IsValid(),
+		Global: have.Global || settings.Global, Target: have.Target, Inside: have.Inside, Holders: have.Holders,
+	}
+	translated := t.goal.Spec.Providers[settings.Provider].Traits().Translates
+	if translated {
+		have.Holders, want.Holders = t.holders(name, want)
+	}
+	h := Header{Action: Update, Kind: KindAddress, Name: name, Changes: diffMaps("", addressFields(have), addressFields(want)), Locks: lock(world.OfAddress, name), Limit: cloudLimit}
+	switch {
+	case !ready:
+		return
+	case !exists && want.Borrowed:
+		h.Action, h.Reason, h.Changes = Create, settings.IP.String()+" is borrowed, and never deleted", nil
+	case !exists:
+		h.Action, h.Reason, h.Changes = Create, "it is allocated at "+settings.Provider, nil
+	case len(h.Changes) > 0:
+		h.Reason, h.Locks = "its settings have changed, and its IP stays", slices.Compact(append(h.Locks, lock(world.OfAddress, have.Name)...))
+	case have.Outdated != "":
+		h.Reason = have.Outdated
+	case !slices.Equal(have.Holders, want.Holders):
+		h.Reason, h.Variant = "the cloud is told which machines may answer for it", nodedoc.Digest(want.Holders...)
+	default:
+		return
+	}
+	t.run(PutAddress{header: describe(h), Address: want, NetworkID: network.ID, IPv6: settings.IPv6(), translated: translated})
 }
 
 func addressFields(a world.Address) map[string]string {

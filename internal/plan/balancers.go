@@ -27,7 +27,10 @@ func (s PutBalancer) Predict(*world.World) []world.Fact {
 	if b.Fault, b.Outdated = "", ""; b.ID == "" {
 		b.ID, b.Address = world.PendingID+b.Name, world.PendingAddress("balancer "+b.Name, false)
 		b.Sources = []netip.Prefix{netip.PrefixFrom(b.Address, 32)}
+	} else if b.Broken && (b.Private || b.Sole.IsValid()) {
+		b.Address = world.PendingAddress("successor of "+b.Name, false)
 	}
+	b.Broken = false
 	return []world.Fact{world.BalancerSeen{Balancer: b}}
 }
 
@@ -45,16 +48,28 @@ func (s DeleteBalancer) Predict(*world.World) []world.Fact {
 // BalancerOf finds the cloud's balancer that stands for one of the spec.
 func BalancerOf(cluster *spec.Cluster, w *world.World, name string) (world.Balancer, bool) {
 	wanted := cluster.Balancers[name]
-	if site := w.Sites[wanted.Provider]; site != nil {
+	if site := w.Sites[wanted.Provider]; site != nil && len(site.Balancers) > 0 {
+		// What a cloud cannot change in a balancer makes it another one.
+		has := cluster.Providers[wanted.Provider].Traits()
+		sole, known := soleOf(cluster, w, wanted)
 		for _, called := range []string{name, wanted.RenamedFrom} {
 			if i := slices.IndexFunc(site.Balancers, func(b world.Balancer) bool {
-				return b.Name == called && (b.Private == wanted.Private || !cluster.Providers[wanted.Provider].Traits().RigidBalancers)
+				return b.Name == called && known && b.Sole == sole && (b.Private == wanted.Private || (!has.RigidBalancers && !has.Translates))
 			}); i >= 0 {
 				return site.Balancers[i], true
 			}
 		}
 	}
 	return world.Balancer{}, false
+}
+
+// soleOf is the address that a balancer is made for, if it can have only one. It reports false until that exists.
+func soleOf(cluster *spec.Cluster, w *world.World, b spec.Balancer) (netip.Addr, bool) {
+	if len(b.Addresses) == 0 || !cluster.Providers[b.Provider].Traits().Translates {
+		return netip.Addr{}, true
+	}
+	address, exists := AddressOf(cluster, w, b.Addresses[0])
+	return address.IP, exists
 }
 
 func (r *round) allCloudBalancers() (all []world.Balancer) {
@@ -115,6 +130,8 @@ func (t *traffic) cloudBalancer(name string, b spec.Balancer, have world.Balance
 	want := have
 	want.Owner, want.Name, want.Private, want.Floating = t.owner(b.Provider), name, b.Private, nil
 	want.Listeners = t.listeners(b, exists && have.Name == t.pinned.Balancer, have.Listeners, t.fromCloud(have))
+	want.Sole, _ = soleOf(t.goal.Spec, t.w, b)
+	want.Packets = packetBalancer(t.goal.Spec, t.w, name)
 	for _, ip := range sortedIPs(slices.Concat(floating, have.Floating)) {
 		switch had, wants := slices.Contains(have.Floating, ip), slices.Contains(floating, ip); {
 		case had && !wants && t.cloudMayDrop(ip):
@@ -183,7 +200,9 @@ func (t *traffic) fromCloud(have world.Balancer) reach {
 
 func openingsFor(b world.Balancer, l world.Listener) (openings []world.Opening) {
 	for _, source := range b.Sources {
-		openings = append(openings, world.Opening{From: source, Protocol: l.Protocol, Port: l.BackendPort}, world.Opening{From: source, Protocol: spec.TCP, Port: l.Check.Port})
+		if openings = append(openings, world.Opening{From: source, Protocol: l.Protocol, Port: l.BackendPort}); b.Packets == "" {
+			openings = append(openings, world.Opening{From: source, Protocol: spec.TCP, Port: l.Check.Port})
+		}
 	}
 	return openings
 }
@@ -205,10 +224,7 @@ func (t *traffic) openings(m *machine) (openings []world.Opening) {
 			}
 		}
 	}
-	slices.SortFunc(openings, func(a, b world.Opening) int {
-		return cmp.Or(a.From.Compare(b.From), cmp.Compare(a.Protocol, b.Protocol), cmp.Compare(a.Port, b.Port))
-	})
-	return slices.Compact(openings)
+	return sortedOpenings(openings)
 }
 
 func balancerFields(b world.Balancer) map[string]string {
@@ -220,6 +236,7 @@ func balancerFields(b world.Balancer) map[string]string {
 
 func (t *traffic) putBalancer(have, want world.Balancer, reason string) {
 	site := want.Owner.Site
+	want.Listeners = fitted(want, t.goal.Spec.Providers[site].Traits())
 	h := Header{
 		Action: Update, Kind: KindBalancer, Name: want.Name, Reason: reason, Changes: diffMaps("", balancerFields(have), balancerFields(want)),
 		Locks: lock(world.OfBalancer, want.Name), Limit: cloudLimit, Variant: nodedoc.Digest(fmt.Sprint(have.ID, want.BalancerSettings)),
@@ -235,6 +252,8 @@ func (t *traffic) putBalancer(have, want world.Balancer, reason string) {
 			Expect: []world.Fact{world.BalancerSeen{Balancer: have}},
 		})
 		return
+	case have.Broken:
+		h.Reason, h.Destructive, h.Disruption, h.Interim = "a new one takes its place, since "+have.Fault, true, Replace, false
 	case have.Fault != "":
 		h.Reason = "it does not serve: " + have.Fault
 	case len(h.Changes) == 0 && have.Outdated != "":

@@ -31,9 +31,9 @@ func endpointOf(cluster *spec.Cluster, w *world.World) (world.Endpoint, bool) {
 	}
 	b := cluster.Balancers[name]
 	ips, known := floatingOf(cluster, w, b)
-	if have, exists := BalancerOf(cluster, w, name); exists {
+	if have, exists := BalancerOf(cluster, w, name); exists && !have.Sole.IsValid() {
 		ips = append(ips, have.Address)
-	} else if b.Provider != "" {
+	} else if !exists && b.Provider != "" {
 		known = false
 	}
 	if !known {

@@ -128,6 +128,7 @@ func (t *traffic) partOf(m *machine) world.Traffic {
 		}
 	}
 	t.linger(m, &part)
+	part.Translations = t.translations(m, part.Fronts)
 	slices.SortFunc(part.Floating, func(a, b world.Floating) int { return a.IP.Compare(b.IP) })
 	return part
 }
@@ -261,9 +262,9 @@ func (t *traffic) mayShare(m *machine, ip netip.Addr) bool {
 	if _, routed := t.routed[ip]; routed {
 		return true
 	}
-	return !t.unsure && !t.atCloud(ip) && !slices.ContainsFunc(t.sharing(ip), func(other *machine) bool {
+	return !t.unsure && !t.atCloud(ip) && t.admitted(m, ip) && !slices.ContainsFunc(t.sharing(ip), func(other *machine) bool {
 		share, _ := other.traffic().Share(ip)
-		return !slices.Contains(share.Peers, m.Server.Reach())
+		return !slices.Contains(share.Peers, m.Server.OnLink())
 	})
 }
 
@@ -276,14 +277,14 @@ func (t *traffic) shareOf(m *machine, ip netip.Addr) world.Floating {
 	}
 	others := append(t.sharing(ip), t.in(t.goal.Spec.Balancers[name].Pools)...)
 	for _, other := range t.balancing {
-		if other.gone() == "" && !slices.Contains(t.hosts, other) && other.Entry.Fronts && slices.Contains(had.Peers, other.Server.Reach()) {
+		if other.gone() == "" && !slices.Contains(t.hosts, other) && other.Entry.Fronts && slices.Contains(had.Peers, other.Server.OnLink()) {
 			others = append(others, other)
 		}
 	}
 	var peers []netip.Addr
 	for _, other := range others {
 		if other != m && other.Entry.Enrolled() {
-			peers = append(peers, other.Server.Reach())
+			peers = append(peers, other.Server.OnLink())
 		}
 	}
 	return world.Floating{IP: ip, Peers: sortedIPs(peers)}

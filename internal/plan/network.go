@@ -14,14 +14,19 @@ type EnsureNetwork struct {
 	Owner world.Owner
 	// Avoid holds the cluster's own ranges.
 	Avoid []netip.Prefix
-	mtu   int
+	// Open is all that the cloud's firewall is to let in.
+	Open []world.Opening
+	mtu  int
 }
 
 // Predict implements Step.
 func (s EnsureNetwork) Predict(w *world.World) []world.Fact {
-	network := world.Network{ID: world.PendingID, Owner: s.Owner, MTU: s.mtu}
+	network := world.Network{ID: world.PendingID, Owner: s.Owner, MTU: s.mtu, Open: s.Open}
 	if old := w.Sites[s.Owner.Site].Network; old.Is == world.Present {
 		network.ID, network.Subnet = old.Value.ID, old.Value.Subnet
+		if s.mtu == 0 {
+			network.MTU = old.Value.MTU
+		}
 	}
 	return []world.Fact{world.NetworkSeen{Site: s.Owner.Site, Network: world.Have(network)}}
 }
@@ -50,21 +55,27 @@ func (r *round) networks() {
 				r.deleteNetwork(name, "no pool uses the provider any more")
 			}
 		case network.Is == world.Absent:
-			r.ensureNetwork(name, Create, "the provider's machines need a network")
+			r.ensureNetwork(name, Create, "the provider's machines need a network", r.wantedPorts(name))
 		case network.Value.Outdated != "":
-			r.ensureNetwork(name, Update, network.Value.Outdated)
+			r.ensureNetwork(name, Update, network.Value.Outdated, sortedOpenings(slices.Concat(network.Value.Open, r.wantedPorts(name))))
+		case network.Is == world.Present:
+			r.openPorts(name)
 		}
 	}
 }
 
-func (r *round) ensureNetwork(site string, action Action, reason string) {
-	ranges := r.goal.Spec.Network
-	r.run(EnsureNetwork{
-		header: describe(Header{Action: action, Kind: KindNetwork, Name: site, Reason: reason, Locks: lock(world.OfSite, site), Limit: cloudLimit}),
-		Owner:  r.owner(site),
-		Avoid:  []netip.Prefix{ranges.Pods, ranges.Services, ranges.Mesh},
-		mtu:    r.goal.Spec.Providers[site].MTU(),
+func (r *round) ensureNetwork(site string, action Action, reason string, open []world.Opening) {
+	ranges, settings := r.goal.Spec.Network, r.goal.Spec.Providers[site]
+	step := EnsureNetwork{Owner: r.owner(site), Avoid: []netip.Prefix{ranges.Pods, ranges.Services, ranges.Mesh}, Open: open}
+	// Only a local network's MTU follows the spec once it exists.
+	if action == Create || settings.Local != nil {
+		step.mtu = settings.MTU()
+	}
+	step.header = describe(Header{
+		Action: action, Kind: KindNetwork, Name: site, Reason: reason, Locks: lock(world.OfSite, site), Limit: cloudLimit,
+		Changes: diffMaps("", portFields(r.w.Sites[site].Network.Value.Open), portFields(open)),
 	})
+	r.run(step)
 }
 
 func (r *round) deleteNetwork(site, reason string) {
@@ -89,5 +100,5 @@ func (r *round) network(site string) (world.Network, bool) {
 	if s == nil || s.Network.Is != world.Present {
 		return world.Network{}, r.static(site)
 	}
-	return s.Network.Value, s.Network.Value.Outdated == ""
+	return s.Network.Value, s.Network.Value.Outdated == "" && !r.shut[site]
 }

@@ -67,6 +67,8 @@ type round struct {
 	// nextSlot follows the slots handed out in this round, and full is set if they ran out.
 	nextSlot int
 	full     bool
+	// shut holds the sites whose firewall has yet to open a port.
+	shut map[string]bool
 	// traffic is nil in a cluster with no balancers.
 	traffic *traffic
 	// whenQuiet holds the steps that may start only if no other runs, and awaited
@@ -125,6 +127,7 @@ func (r *round) decide() {
 		}
 	}
 	r.backlog()
+	r.closePorts()
 }
 
 // backlog holds for each pool that has work left and cannot go on, so that such a run never counts as done.

@@ -18,6 +18,9 @@ func shape(pool spec.Pool) string {
 	if pool.Private() && len(pool.Hosts) == 0 {
 		parts = append(parts, "private")
 	}
+	if pool.Disk.Type != "" {
+		parts = append(parts, "type "+pool.Disk.Type)
+	}
 	return nodedoc.Digest(parts...)
 }
 

@@ -35,8 +35,10 @@ func Predict(goal *Goal, w *world.World, now time.Time) (Plan, error) {
 	w = w.Clone()
 	planner := NewPlanner(goal)
 	p, listing, runs := Plan{Held: []Hold{}, Warnings: warnings(goal, w)}, NewListing(), map[string]int{}
+	spent := newLedger()
 	for {
 		steps, holds := planner.Next(w, now)
+		spent.book(w, steps)
 		for _, step := range steps {
 			h := step.Header()
 			if runs[h.Key()]++; runs[h.Key()] > MaxRuns {
@@ -50,7 +52,9 @@ func Predict(goal *Goal, w *world.World, now time.Time) (Plan, error) {
 			w.Fold(step.Predict(w)...)
 		}
 		if len(steps) == 0 && !p.waitOut(w, holds) {
-			p.Steps = listing.Steps
+			if p.Steps = listing.Steps; len(spent.overdrafts(w)) > 0 {
+				p.Steps, p.Held = []Header{}, spent.overdrafts(w)
+			}
 			return p, nil
 		}
 	}

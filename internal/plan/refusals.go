@@ -78,33 +78,6 @@ func (r *round) refuseWrongBinding() {
 	}
 }
 
-// refuseUnknownOffers lets a pool keep a size or image that the cloud has withdrawn since its machines were made.
-func (r *round) refuseUnknownOffers() {
-	for _, name := range keys(r.goal.Spec.Pools) {
-		pool := r.goal.Spec.Pools[name]
-		site := r.w.Sites[pool.Provider]
-		if site == nil || site.Catalog == nil {
-			continue
-		}
-		check := func(noun, value string, offered []string) {
-			if slices.Contains(offered, value) {
-				return
-			}
-			for _, m := range r.machines {
-				if noun != "zone" && m.hasServer() && m.Entry.Shape == shape(pool) {
-					return
-				}
-			}
-			r.refusal(KindPool, name, "provider %s has no %s %q; use one of %s", pool.Provider, noun, value, strings.Join(offered, ", "))
-		}
-		check("size", pool.Size, site.Catalog.Sizes)
-		check("image", pool.Image, site.Catalog.Images)
-		for _, zone := range pool.Zones {
-			check("zone", zone, site.Catalog.Zones)
-		}
-	}
-}
-
 func (r *round) refuseOlderWriter() {
 	record, name := r.w.Record.Value, r.goal.Spec.Name
 	if semver.Compare("v"+record.Atoll, "v"+r.goal.Atoll) > 0 {

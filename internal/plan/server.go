@@ -14,8 +14,10 @@ type CreateServer struct {
 	Tags world.ServerTags
 	// Nonce is the same for every attempt, since no machine name is used twice.
 	Nonce, NetworkID, Size, Image, Zone string
+	DiskType                            string
 	DiskGiB                             int
 	Private                             bool
+	translated                          bool
 	// host is set for a static host, which is only claimed.
 	host world.Claim
 }
@@ -24,7 +26,7 @@ type CreateServer struct {
 func (s CreateServer) Predict(*world.World) []world.Fact {
 	server := world.Server{
 		ID: world.PendingID, Tags: s.Tags, State: world.ServerRunning, Region: world.PendingID, Zone: s.Zone, Size: s.Size,
-		PrivateAddress: world.PendingAddress("machine "+s.Tags.Machine, false),
+		PrivateAddress: world.PendingAddress("machine "+s.Tags.Machine, false), Translated: s.translated, VolumeGiB: s.DiskGiB,
 	}
 	if s.host.SSH.IsValid() {
 		server = s.host.Server(s.Tags)
@@ -113,7 +115,8 @@ func (r *round) createServer(name string, entry world.Entry, reason string, inte
 		}),
 		Tags:  world.ServerTags{Owner: owner, Machine: name, Pool: entry.Pool, Role: entry.Role, Slot: entry.Slot, Shape: entry.Shape},
 		Nonce: nodedoc.Digest(owner.ClusterID, name), NetworkID: network.ID, Size: pool.Size, Image: pool.Image, Zone: entry.Zone,
-		DiskGiB: pool.Disk.Size.Count, Private: pool.Private(), host: r.claims[name],
+		DiskGiB: pool.Disk.Size.Count, DiskType: pool.Disk.Type, Private: pool.Private(), host: r.claims[name],
+		translated: r.goal.Spec.Providers[entry.Site].Traits().Translates,
 	})
 }
 

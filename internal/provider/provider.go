@@ -50,6 +50,8 @@ type NetworkRequest struct {
 	Owner world.Owner
 	// Avoid lists ranges that the subnet must not overlap.
 	Avoid []netip.Prefix
+	// Open is all that the cloud's firewall is to let in from outside the subnet, where it has one.
+	Open []world.Opening
 }
 
 // Servers manages machines.
@@ -73,7 +75,8 @@ type ServerRequest struct {
 	Image     string
 	Zone      string
 	// DiskGiB is the size of the root disk, or 0 for the cloud's default.
-	DiskGiB int
+	DiskGiB  int
+	DiskType string
 	// Private asks for no public address. The server still reaches other sites, through NAT.
 	Private bool
 	// UserData is a cloud-config document. It may hold a key, so it is never logged.
@@ -112,6 +115,8 @@ type BalancerRequest struct {
 	ID        string
 	Owner     world.Owner
 	NetworkID string
+	// Replace allows a new one to take the place of one that is broken.
+	Replace bool
 	world.BalancerSettings
 }
 

@@ -1,10 +1,12 @@
 package providertest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"testing"
 	"time"
 
@@ -44,7 +46,11 @@ func testAddresses(t *testing.T, h Harness) {
 	c, stranger := newCluster(t, h), newCluster(t, h)
 	first := c.putAddress(t, world.Address{Name: "www"}, false)
 	expect(t, "a repeated PutAddress", c.putAddress(t, world.Address{Name: "www"}, false), first)
-	if v6 := c.putAddress(t, world.Address{Name: "www6"}, true); !first.IP.Is4() || !v6.IP.Is6() || p.DeleteAddress(ctx, c.owner, v6.ID) != nil {
+	if h.Traits.Translates {
+		if !first.IP.Is4() || !c.network.Subnet.Contains(first.Inside) {
+			t.Errorf("got %+v; want an IPv4 address that leads into %s", first, c.network.Subnet)
+		}
+	} else if v6 := c.putAddress(t, world.Address{Name: "www6"}, true); !first.IP.Is4() || !v6.IP.Is6() || p.DeleteAddress(ctx, c.owner, v6.ID) != nil {
 		t.Errorf("got %s and %s; want one of each family, which can be deleted", first.IP, v6.IP)
 	}
 	renamed := first
@@ -68,8 +74,21 @@ func testAddresses(t *testing.T, h Harness) {
 		expect(t, "addresses after ReleaseAddress", c.owned(t).Addresses, nil)
 	}
 	got := stranger.putAddress(t, borrowed, false)
-	borrowed.ID = got.ID
+	borrowed.ID, borrowed.Inside = got.ID, got.Inside
 	expect(t, "a borrowed address", stranger.owned(t).Addresses, []world.Address{borrowed})
+}
+
+func testHolders(t *testing.T, h Harness) {
+	c := newCluster(t, h)
+	c.create(t, c.request("left", 1))
+	c.create(t, c.request("right", 2))
+	other, address := c.putAddress(t, world.Address{Name: "other", Holders: []string{"left"}}, false), c.putAddress(t, world.Address{Name: "www"}, false)
+	for _, address.Holders = range [][]string{{"left", "right"}, {"right"}} {
+		expect(t, "PutAddress", c.putAddress(t, address, false), address)
+		listed := c.owned(t).Addresses
+		slices.SortFunc(listed, func(a, b world.Address) int { return cmp.Compare(a.Name, b.Name) })
+		expect(t, "listed addresses", listed, []world.Address{other, address})
+	}
 }
 
 // putBalancer returns the balancer as it is listed once it is ready.
@@ -101,16 +120,21 @@ func testBalancers(t *testing.T, h Harness) {
 		Name: "https", Port: 443, Protocol: "tcp", Algorithm: "round-robin", Idle: time.Minute, BackendPort: 30443, Check: world.Check{Protocol: "tcp", Port: 30443},
 	}
 	settings := world.BalancerSettings{Name: "www", Listeners: []world.Listener{listener}}
+	if h.Traits.Translates {
+		settings.Sole = address.IP
+	}
 	first := c.putBalancer(t, "", settings)
 	if !first.Address.IsValid() || len(first.Sources) == 0 || first.Owner != c.owner {
 		t.Errorf("listed %+v; want an address, its sources and the owner", first)
 	}
 	expect(t, "a repeated PutBalancer", c.putBalancer(t, "", settings), first)
 
-	listener.Algorithm, listener.ProxyProtocol, listener.Allow = "source-ip", "v2", []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")}
-	listener.Check = world.Check{Protocol: "http", Port: 30254, Path: "/healthz", Status: 200}
+	if listener.Algorithm = "source-ip"; !h.Packets {
+		listener.ProxyProtocol, listener.Allow = "v2", []netip.Prefix{netip.MustParsePrefix("203.0.113.0/24")}
+		listener.Check = world.Check{Protocol: "http", Port: 30254, Path: "/healthz", Status: 200}
+	}
 	listener.Backends = []world.Backend{{Name: "backend", Address: AwaitState(t, p, server.ID, world.ServerRunning).PrivateAddress}}
-	settings = world.BalancerSettings{Name: "shop", Floating: []netip.Addr{address.IP}, Listeners: []world.Listener{listener}}
+	settings = world.BalancerSettings{Name: "shop", Floating: []netip.Addr{address.IP}, Sole: settings.Sole, Listeners: []world.Listener{listener}}
 	if changed := c.putBalancer(t, first.ID, settings); changed.Address != first.Address {
 		t.Errorf("a change moved the balancer from %s to %s", first.Address, changed.Address)
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/atoll-project/atoll/internal/provider"
+	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/wait"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -28,6 +29,9 @@ type Harness struct {
 	// Size, Image, Zone and UserData go into every server request.
 	Size, Image, Zone string
 	UserData          []byte
+	// Traits are the provider's in the spec, and Packets is set if its balancers only forward packets.
+	Traits  spec.Traits
+	Packets bool
 	// Stop powers a running server off behind the provider's back. If it is
 	// nil, the suite does not try starting a stopped server.
 	Stop func(t *testing.T, server world.Server)

@@ -2,6 +2,7 @@ package providertest
 
 import (
 	"net/netip"
+	"slices"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -24,6 +25,12 @@ func Run(t *testing.T, h Harness) {
 	t.Run("a private server has no public address", func(t *testing.T) { testPrivateServer(t, h) })
 	t.Run("an address is made once, renamed, given back and borrowed", func(t *testing.T) { testAddresses(t, h) })
 	t.Run("a balancer is made once, changed, and leaves its addresses", func(t *testing.T) { testBalancers(t, h) })
+	if h.Traits.Firewall {
+		t.Run("the firewall lets in what it is told to", func(t *testing.T) { testFirewall(t, h) })
+	}
+	if h.Traits.Translates {
+		t.Run("an address names the machines that may hold it", func(t *testing.T) { testHolders(t, h) })
+	}
 	if h.Stop != nil {
 		t.Run("a stopped server starts again", func(t *testing.T) { testStopAndStart(t, h) })
 	}
@@ -68,6 +75,25 @@ func testNetwork(t *testing.T, h Harness) {
 	avoid := netip.PrefixFrom(c.network.Subnet.Addr(), 8).Masked()
 	if other := newCluster(t, h, avoid); other.network.Subnet.Overlaps(avoid) {
 		t.Errorf("the subnet %s is in %s, which it was to avoid", other.network.Subnet, avoid)
+	}
+}
+
+func testFirewall(t *testing.T, h Harness) {
+	c := newCluster(t, h)
+	all, office := netip.MustParsePrefix("0.0.0.0/0"), netip.MustParsePrefix("192.0.2.0/24")
+	for _, open := range [][]world.Opening{
+		{{From: all, Protocol: "tcp", Port: 22}, {From: all, Protocol: "udp", Port: 22}},
+		{{From: office, Protocol: "tcp", Port: 22}, {From: all, Protocol: "udp", Port: 22}},
+		nil,
+	} {
+		slices.SortFunc(open, world.Opening.Compare)
+		want := c.network
+		want.Open = open
+		got, err := h.Provider.CreateNetwork(t.Context(), provider.NetworkRequest{Owner: c.owner, Open: open})
+		if err != nil {
+			t.Fatalf("CreateNetwork: %v", err)
+		}
+		expect(t, "the network, returned and listed", append(c.owned(t).Networks, got), []world.Network{want, want})
 	}
 }
 

@@ -41,7 +41,7 @@ vrrp_instance %[1]s {
 
 // keepalived returns the addresses whose interfaces its configuration refers to.
 func (b *builder) keepalived(floating []world.Floating, tracked []string) []netip.Addr {
-	own := b.m.Server.Reach()
+	own := b.m.Server.OnLink()
 	links, text, tracks := []netip.Addr{own}, keepalivedHead, ""
 	for _, unit := range tracked {
 		text += fmt.Sprintf("\ntrack_file %s {\n\tfile %s\n\tinit_file 1\n}\n", unit, downFile(unit))

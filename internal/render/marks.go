@@ -2,7 +2,9 @@ package render
 
 import (
 	"maps"
+	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
@@ -18,9 +20,9 @@ func Marks(network spec.Network, pool spec.Pool, m Machine) world.Marks {
 		Labels: map[string]string{
 			"atoll/pool":                       m.Entry.Pool,
 			roleLabel + m.Entry.Role:           "",
-			"topology.kubernetes.io/region":    m.Server.Region,
-			"topology.kubernetes.io/zone":      m.Server.Zone,
-			"node.kubernetes.io/instance-type": m.Server.Size,
+			"topology.kubernetes.io/region":    labelValue(m.Server.Region),
+			"topology.kubernetes.io/zone":      labelValue(m.Server.Zone),
+			"node.kubernetes.io/instance-type": labelValue(m.Server.Size),
 		},
 	}
 	maps.Copy(marks.Labels, pool.Labels)
@@ -34,4 +36,16 @@ func Marks(network spec.Network, pool spec.Pool, m Machine) world.Marks {
 		}
 	}
 	return marks
+}
+
+var notForLabels = regexp.MustCompile(`[^-A-Za-z0-9_.]`)
+
+// labelValue makes a cloud's name for a thing, which may be any text, fit for a label.
+func labelValue(name string) string {
+	const longest = 63
+	if name == world.PendingID {
+		return name
+	}
+	name = notForLabels.ReplaceAllString(name, "-")
+	return strings.Trim(name[:min(len(name), longest)], "-_.")
 }

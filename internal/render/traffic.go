@@ -19,6 +19,7 @@ func Traffic(clusterID string, m Machine, t world.Traffic) nodedoc.Traffic {
 	if t.Empty() {
 		return nodedoc.Traffic{Document: b.Document}
 	}
+	model, t := t, asItArrives(t)
 	// In this order a machine listens before traffic is let in or an address comes to it. They end in reverse.
 	var tracked []string
 	if fronts := only(t.Fronts, spec.TCP); len(fronts) > 0 {
@@ -38,10 +39,25 @@ func Traffic(clusterID string, m Machine, t world.Traffic) nodedoc.Traffic {
 		traffic.Links = b.keepalived(t.Floating, tracked)
 	}
 	// Plain data always marshals.
-	traffic.Model, _ = json.Marshal(t)
+	traffic.Model, _ = json.Marshal(model)
 	document, _ := json.Marshal(b.Document)
 	traffic.Document, traffic.Digest = b.Document, nodedoc.Digest(string(traffic.Model), string(document))
 	return traffic
+}
+
+// asItArrives puts in the private addresses that a cloud turns floating ones into.
+func asItArrives(t world.Traffic) world.Traffic {
+	t.Fronts, t.Floating = slices.Clone(t.Fronts), slices.Clone(t.Floating)
+	for i, front := range t.Fronts {
+		t.Fronts[i].Addresses = nil
+		for _, ip := range front.Addresses {
+			t.Fronts[i].Addresses = append(t.Fronts[i].Addresses, t.Arriving(ip))
+		}
+	}
+	for i, f := range t.Floating {
+		t.Floating[i].IP = t.Arriving(f.IP)
+	}
+	return t
 }
 
 // only keeps the listeners of one protocol, and the fronts that have any.

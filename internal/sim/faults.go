@@ -33,6 +33,16 @@ type Faults struct {
 	HostKeysMS int `json:"hostKeysMS,omitempty"`
 	// UnhealthyMembers fails every check of every balancer.
 	UnhealthyMembers bool `json:"unhealthyMembers,omitempty"`
+
+	// The rest are OpenStack's. PageSize cuts every list into pages, and a token expires after TokenUses requests.
+	PageSize  int `json:"pageSize,omitempty"`
+	TokenUses int `json:"tokenUses,omitempty"`
+	// FailingServers ends every new server in ERROR, and FailingBalancers every change of a balancer.
+	FailingServers   bool `json:"failingServers,omitempty"`
+	FailingBalancers bool `json:"failingBalancers,omitempty"`
+	// StuckBalancers keeps a change of a balancer pending, and ContestEvery has another writer get in before every Nth.
+	StuckBalancers bool `json:"stuckBalancers,omitempty"`
+	ContestEvery   int  `json:"contestEvery,omitempty"`
 }
 
 // Requests counts what a simulator has been asked.

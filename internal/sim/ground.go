@@ -3,6 +3,7 @@ package sim
 
 import (
 	"context"
+	"fmt"
 	"math/rand/v2"
 	"net/netip"
 
@@ -44,4 +45,10 @@ func (a *Addresses) Next(ipv6 bool) netip.Addr {
 		a.v4 = a.v4.Next()
 	}
 	return a.v4
+}
+
+// NewUUID returns a random one.
+func NewUUID() string {
+	high, low := rand.Uint64(), rand.Uint64()
+	return fmt.Sprintf("%08x-%04x-4%03x-8%03x-%012x", high>>32, high>>16&0xffff, high&0xfff, low>>52, low&(1<<48-1))
 }

@@ -19,11 +19,12 @@ import (
 // Host is a ground of real machines: a local cloud of the simulator's own, with one network as the public one.
 type Host struct {
 	*client.Client
-	cache, temporary, public string
+	name, cache, temporary, public string
 }
 
 // NewHost keeps its machines in home or, with none, in a temporary directory. verb must make this program run localcloud.Main.
-func NewHost(home, verb string) (*Host, error) {
+// Hosts with one home and different names can reach each other's public addresses.
+func NewHost(name, home, verb string) (*Host, error) {
 	if runtime.GOOS != "linux" || os.Geteuid() != 0 {
 		return nil, errors.New("machines need Linux and root; run this with sudo")
 	}
@@ -32,7 +33,7 @@ func NewHost(home, verb string) (*Host, error) {
 		return nil, err
 	}
 	usual, _ := os.UserCacheDir() // With none, the image is reported missing.
-	h := &Host{}
+	h := &Host{name: name}
 	if h.cache, err = filepath.Abs(cmp.Or(os.Getenv("ATOLL_CACHE"), filepath.Join(usual, "atoll"))); err != nil {
 		return nil, err
 	}
@@ -53,7 +54,7 @@ func (h *Host) network(ctx context.Context) (string, error) {
 	}
 	// The simulated private networks may lie anywhere in 172.16.0.0/12.
 	avoid := []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12")}
-	n, err := h.PutNetwork(ctx, api.NetworkRequest{Key: "public", Settings: api.NetworkSettings{MTU: 1500}, Avoid: avoid})
+	n, err := h.PutNetwork(ctx, api.NetworkRequest{Key: "public-" + h.name, Settings: api.NetworkSettings{MTU: 1500}, Avoid: avoid})
 	h.public = n.ID
 	return n.ID, err
 }

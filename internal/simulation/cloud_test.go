@@ -42,6 +42,7 @@ func (c cloud) CreateNetwork(ctx context.Context, req provider.NetworkRequest) (
 		if i < 0 {
 			i, c.networks = len(c.networks), append(c.networks, world.Network{ID: fmt.Sprint("net-", c.next()), Owner: req.Owner, MTU: c.spec.Providers[c.site].MTU()})
 		}
+		c.networks[i].Open = req.Open
 		made <- c.networks[i]
 		return nil
 	})
@@ -87,6 +88,7 @@ func (c cloud) CreateServer(ctx context.Context, req provider.ServerRequest) (wo
 		s := &server{nonce: req.Nonce, image: req.Image, asides: map[string]*membership{}, Server: world.Server{
 			// IDs do not sort by age.
 			ID: fmt.Sprintf("srv-%03d", n*7919%1000), Tags: req.Tags, Address: address, PrivateAddress: address, Region: c.site, Zone: req.Zone, Size: req.Size,
+			Translated: c.translates(c.site),
 		}}
 		if s.boot(); c.outOfStock {
 			s.State, s.Fault = world.ServerFailed, "no valid host"
@@ -133,6 +135,7 @@ func (c cloud) DeleteServer(ctx context.Context, _ world.Owner, id string) error
 func (r *reality) remove(s *server) {
 	s.loseVote()
 	r.servers = slices.DeleteFunc(r.servers, func(other *server) bool { return other == s })
+	r.forgetHolders()
 }
 
 const foreignID = "another cluster"

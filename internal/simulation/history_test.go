@@ -14,8 +14,8 @@ import (
 
 // history is data, so that a failure can be shrunk and printed.
 type history struct {
-	// Routed is set if floating addresses move by a call to the cloud.
-	Routed                 bool
+	// Addresses says how the cloud's floating addresses move.
+	Addresses              string
 	Seed                   uint64
 	ControlPlanes, Workers int
 	Namesake               bool
@@ -86,7 +86,7 @@ func histories() *rapid.Generator[history] {
 			First:         faultsOf(t),
 			Events:        rapid.SliceOfN(events, 0, 5).Draw(t, "events"),
 			Destroy:       faultsOf(t),
-			Routed:        rapid.IntRange(0, 2).Draw(t, "routed") == 2,
+			Addresses:     rapid.SampledFrom([]string{"elected", "routed", "translated"}).Draw(t, "addresses"),
 		}
 	})
 }

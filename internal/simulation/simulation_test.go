@@ -121,8 +121,11 @@ func play(t reporter, h history, first *spec.Cluster, counts *tally) (crashes in
 	counts.histories++
 	o.editPool("control", func(p *spec.Pool) { p.Count = h.ControlPlanes })
 	o.editPool("web", func(p *spec.Pool) { p.Count = h.Workers })
-	if h.Routed {
+	switch h.Addresses {
+	case "routed":
 		o.edit(routeAddresses)
+	case "translated":
+		o.edit(translateAddresses)
 	}
 	if h.Balancer >= 0 {
 		o.happen(event{Kind: "balancer", N: h.Balancer})

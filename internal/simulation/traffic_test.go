@@ -45,9 +45,9 @@ func (r *reality) served(ip netip.Addr) bool {
 	if a := r.routed(ip); a != nil {
 		return r.targetServes(a)
 	}
-	return len(r.sharers(ip)) > 0 ||
+	return slices.ContainsFunc(r.sharers(ip), func(s *server) bool { return r.admits(s, ip) }) ||
 		slices.ContainsFunc(r.balancers, func(b world.Balancer) bool { return b.Address == ip || slices.Contains(b.Floating, ip) }) ||
-		slices.ContainsFunc(r.servers, func(s *server) bool { return s.alive() && s.Reach() == ip && s.traffic.Binds(ip) })
+		slices.ContainsFunc(r.servers, func(s *server) bool { return s.alive() && s.Reach() == ip && s.traffic.Binds(ip) && r.admits(s, ip) })
 }
 
 // resolved lists the addresses that some resolver has for one of the cluster's names.
@@ -148,7 +148,9 @@ func (p *process) checkPart(s *server, next world.Traffic) {
 		if _, had := s.traffic.Share(f.IP); had || (f.Routed && p.routed(f.IP) != nil) {
 			continue
 		}
-		s.sharesSince = time.Now()
+		if s.sharesSince = time.Now(); !p.admits(s, f.IP) && !p.dead && !p.Late {
+			p.violate("%s may hold %s, and the cloud does not let it", s.name(), f.IP)
+		}
 		deaf := slices.ContainsFunc(p.sharers(f.IP), func(other *server) bool {
 			share, _ := other.traffic.Share(f.IP)
 			return !slices.Contains(share.Peers, s.Reach())
@@ -200,18 +202,23 @@ func (c cloud) PutAddress(ctx context.Context, req provider.AddressRequest) (wor
 	made := make(chan world.Address, 1)
 	err := c.write(ctx, "put address "+req.Name, true, func() error {
 		address := req.Address
+		address.Holders = c.existing(req.Holders)
 		i := slices.IndexFunc(c.addresses, func(a world.Address) bool {
 			return a.ID == req.ID || (req.ID == "" && a.Owner == req.Owner && (a.IP == req.IP || (a.Name == req.Name && !a.Borrowed && !req.Borrowed)))
 		})
 		switch {
 		case i >= 0:
 			address.ID, address.IP, address.Target = c.addresses[i].ID, c.addresses[i].IP, c.addresses[i].Target
+			address.Inside = c.addresses[i].Inside
 			c.addresses[i] = address
 		case req.ID != "" || !c.hasNetwork(req.NetworkID):
 			return errors.New("there is no such address or network")
 		default:
 			if address.ID = fmt.Sprint("ip-", c.next()); !req.Borrowed {
 				address.IP = c.newIP()
+			}
+			if c.translates(c.site) {
+				address.Inside = c.newIP()
 			}
 			c.addresses = append(c.addresses, address)
 		}
@@ -252,7 +259,9 @@ func (c cloud) ReleaseAddress(ctx context.Context, _ world.Owner, id string) err
 func (c cloud) PutBalancer(ctx context.Context, req provider.BalancerRequest) (world.Balancer, error) {
 	made := make(chan world.Balancer, 1)
 	err := c.write(ctx, "put balancer "+req.Name, true, func() error {
-		i := slices.IndexFunc(c.balancers, func(b world.Balancer) bool { return b.ID == req.ID || (req.ID == "" && b.Name == req.Name) })
+		i := slices.IndexFunc(c.balancers, func(b world.Balancer) bool {
+			return b.ID == req.ID || (req.ID == "" && b.Name == req.Name && b.Sole == req.Sole)
+		})
 		if i < 0 && (req.ID != "" || !c.hasNetwork(req.NetworkID)) {
 			return errors.New("there is no such balancer or network")
 		} else if i < 0 {
@@ -262,7 +271,9 @@ func (c cloud) PutBalancer(ctx context.Context, req provider.BalancerRequest) (w
 			})
 		}
 		for _, ip := range req.Floating {
-			if a := c.routed(ip); a != nil {
+			if c.translates(c.site) && ip != req.Sole {
+				c.violate("balancer %s is for %s, and is given %s", req.Name, req.Sole, ip)
+			} else if a := c.routed(ip); a != nil {
 				c.lead(a, c.balancers[i].ID)
 			} else if !slices.Contains(c.balancers[i].Floating, ip) && c.served(ip) && !c.dead && !c.Late && !c.wounded {
 				c.violate("balancer %s takes %s while another holds it", req.Name, ip)

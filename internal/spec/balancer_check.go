@@ -54,6 +54,9 @@ func checkAddresses(r *report, c *Cluster, root *place) {
 		if address.Global && known && (!has.GlobalAddresses || address.IP.IsValid()) {
 			r.refuse(at.at("global"), &fault{"only an address that a cloud with global ones allocates can be global", "remove it"})
 		}
+		if address.IPv6() && has.Translates {
+			r.refuse(firstGiven(at.at("ip"), at.at("family")), &fault{"the floating IPs of the provider " + quote(address.Provider) + " are IPv4", "use such an address"})
+		}
 		switch {
 		case !at.at("ip").usable():
 		case !address.IP.IsValid():
@@ -108,7 +111,10 @@ func checkBalancers(r *report, c *Cluster, root *place) {
 			}
 			users[address] = name
 			hidden := b.Private || slices.ContainsFunc(b.Pools, func(pool string) bool { return c.Pools[pool].Private() })
-			if has, _ := c.traitsOf(c.Addresses[address].Provider); hidden && has.RoutesAddresses {
+			switch has, _ := c.traitsOf(c.Addresses[address].Provider); {
+			case b.Provider != "" && has.Translates && i > 0:
+				r.refuse(item, &fault{"this provider's balancer takes only one floating address", "remove this one, or give it a balancer of its own"})
+			case (hidden && has.RoutesAddresses) || (b.Private && has.Translates):
 				r.refuse(item, &fault{"this provider leads a floating address only to what has a public one", "remove the address, or make the balancer or its pools public"})
 			}
 		}

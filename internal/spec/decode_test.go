@@ -128,7 +128,7 @@ func TestPlannedFieldsAreRefused(t *testing.T) {
 	cases := []refusal{
 		refused("api", edit("kubernetes:", "kubernetes:\n  api: {oidc: {}}"), "5:9: kubernetes.api.oidc"+not),
 		refused("cni", base+"network: {cni: none}\n", "17:11: network.cni"+not),
-		refused("cloud", edit("local: {}", "openstack: {}")+"    size: m1.large\n", "8:5: providers.here.openstack"+not),
+		refused("cloud", edit("local: {}", "hetzner: {}")+"    size: m1.large\n", "8:5: providers.here.hetzner"+not),
 		refused("operators", base+"access: {operators: {}}\n", "17:10: access.operators"+not),
 		refused("range", edit("count: 2", "count: {min: 1, max: 2}"), "16:12: pools.workers.count"+not),
 		refused("DNS service", base+"dns: {a.example: {cloudflare: {}}}\n", `17:19: dns["a.example"].cloudflare`+not),

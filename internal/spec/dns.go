@@ -8,8 +8,9 @@ import (
 
 // Zone is a DNS zone that exists already. Atoll writes only its balancers' names there.
 type Zone struct {
-	TTL     Duration `json:"ttl" default:"1m" doc:"The time to live of Atoll's records, which a removal waits out."`
-	RFC2136 *RFC2136 `json:"rfc2136,omitempty" doc:"A server that takes dynamic updates, such as Knot or BIND."`
+	TTL      Duration `json:"ttl" default:"1m" doc:"The time to live of Atoll's records, which a removal waits out."`
+	RFC2136  *RFC2136 `json:"rfc2136,omitempty" doc:"A server that takes dynamic updates, such as Knot or BIND."`
+	Provider string   `json:"provider,omitempty" example:"geneva" doc:"The entry of providers whose DNS service has the zone: Designate on OpenStack."`
 }
 
 // RFC2136 is a name server that takes updates signed with TSIG.
@@ -70,11 +71,7 @@ func checkDNS(r *report, c *Cluster, root *place) {
 		if zonesSound = zonesSound && wrong == nil; zone.TTL.Duration > day {
 			r.refuse(at.at("ttl"), &fault{"every removal would wait for more than a day", "use at most 1d"})
 		}
-		if zone.RFC2136 != nil {
-			checkRFC2136(r, *zone.RFC2136, at.at("rfc2136"))
-		} else if at.usable() && !at.hasStrayKey {
-			r.add(at.key, at, &fault{"the zone names no DNS service", "add rfc2136, with its server, keyName and secret"})
-		}
+		checkService(r, c, zone, at, root)
 	}
 	for _, balancer := range sortedKeys(c.Balancers) {
 		for _, name := range sortedKeys(c.Balancers[balancer].Names) {
@@ -85,6 +82,23 @@ func checkDNS(r *report, c *Cluster, root *place) {
 			}
 			r.add(at.key, at, wrong)
 		}
+	}
+}
+
+func checkService(r *report, c *Cluster, zone Zone, at, root *place) {
+	switch provider := at.at("provider"); {
+	case zone.RFC2136 != nil && provider.given:
+		r.refuse(provider, &fault{"the zone names two DNS services", "keep one of provider and rfc2136"})
+	case zone.RFC2136 != nil:
+		checkRFC2136(r, *zone.RFC2136, at.at("rfc2136"))
+	case provider.given:
+		if checkReference(r, provider, root.at("providers"), "provider", zone.Provider, c.Providers) {
+			if has, known := c.traitsOf(zone.Provider); known && !has.DNS {
+				r.refuse(provider, &fault{"the provider " + quote(zone.Provider) + " has no DNS service", "use rfc2136, or an OpenStack provider"})
+			}
+		}
+	case at.usable() && !at.hasStrayKey:
+		r.add(at.key, at, &fault{"the zone names no DNS service", "add rfc2136, with its server, keyName and secret, or provider"})
 	}
 }
 

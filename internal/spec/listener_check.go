@@ -2,6 +2,7 @@ package spec
 
 import (
 	"fmt"
+	"net/netip"
 	"regexp"
 	"slices"
 	"time"
@@ -35,6 +36,22 @@ func checkListeners(r *report, c *Cluster, b Balancer, balancer, root *place, ta
 		}
 		checkRanges(r, l.Allow, at.at("allow"))
 		checkBackends(r, c, b, l, at.at("to"), root)
+		if has, _ := c.traitsOf(b.Provider); has.Translates {
+			checkTranslated(r, c, l, at)
+		}
+	}
+}
+
+func checkTranslated(r *report, c *Cluster, l Listener, at *place) {
+	allow := l.Allow
+	if len(allow) == 0 && l.To.API() {
+		allow = c.Access.APIFrom
+	}
+	if len(allow) > 0 && at.at("allow").usable() && !slices.ContainsFunc(allow, func(p netip.Prefix) bool { return !p.Addr().Is6() }) {
+		r.add(at.key, at, &fault{"this provider's balancer is IPv4, so no client would be allowed", "add an IPv4 range to allow"})
+	}
+	if l.Protocol == UDP && l.Check != nil && l.Check.Protocol == HTTPS {
+		r.refuse(at.at("check", "protocol"), &fault{"this provider's balancer has no HTTPS check for UDP", "use http or tcp"})
 	}
 }
 

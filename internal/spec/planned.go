@@ -16,19 +16,17 @@ func plannedFields(section reflect.Type) []string {
 	case reflect.TypeFor[Access]():
 		return []string{"operators"}
 	case reflect.TypeFor[Zone]():
-		return []string{"cloudflare", "provider"}
+		return []string{"cloudflare"}
 	case reflect.TypeFor[API]():
 		return []string{"oidc"}
 	case reflect.TypeFor[Backups]():
 		return []string{"every"}
 	case reflect.TypeFor[Secret]():
 		return []string{"age"}
-	case reflect.TypeFor[Disk]():
-		return []string{"type"}
 	case reflect.TypeFor[Network]():
 		return []string{"cni"}
 	case reflect.TypeFor[Provider]():
-		return []string{"openstack", "hetzner", "aws", "gcp", "network"}
+		return []string{"hetzner", "aws", "gcp"}
 	case reflect.TypeFor[Pool]():
 		return []string{"proxy", "trustedCAs", "registries", "sysctls", "files"}
 	case reflect.TypeFor[Controller]():

@@ -43,7 +43,8 @@ func (p Pool) Private() bool { return p.PublicAddress != nil && !*p.PublicAddres
 
 // Disk is a machine's root disk.
 type Disk struct {
-	Size GiB `json:"size,omitzero" doc:"The disk's size. Left out, it is the provider's default."`
+	Size GiB    `json:"size,omitzero" doc:"The disk's size. Left out, it is the provider's default."`
+	Type string `json:"type,omitempty" example:"ssd" doc:"The type of the volume, as OpenStack names it. Left out, it is the cloud's default."`
 }
 
 func checkPools(r *report, c *Cluster, root *place) {

@@ -7,10 +7,12 @@ import "reflect"
 // A new cloud is a field here and a file whose type implements cloud. The
 // loader, the schema and Template find it through the field.
 type Provider struct {
-	Local      *Local      `json:"local,omitempty" doc:"Machines on this Linux host. Each local provider is a separate site."`
-	Static     *Static     `json:"static,omitempty" doc:"Hosts that exist already, which pools list."`
-	Cloudscale *Cloudscale `json:"cloudscale,omitempty" doc:"A region of a project at cloudscale.ch."`
-	SSH        SSH         `json:"ssh,omitzero" doc:"How the provider's machines are reached."`
+	Local      *Local          `json:"local,omitempty" doc:"Machines on this Linux host. Each local provider is a separate site."`
+	Static     *Static         `json:"static,omitempty" doc:"Hosts that exist already, which pools list."`
+	Cloudscale *Cloudscale     `json:"cloudscale,omitempty" doc:"A region of a project at cloudscale.ch."`
+	OpenStack  *OpenStack      `json:"openstack,omitempty" doc:"A region of a project in an OpenStack cloud."`
+	Network    ProviderNetwork `json:"network,omitzero" doc:"The network of the provider's machines. Left out, Atoll makes one."`
+	SSH        SSH             `json:"ssh,omitzero" doc:"How the provider's machines are reached."`
 }
 
 // cloud is what the spec knows of one kind of provider.
@@ -30,6 +32,12 @@ type Traits struct {
 	Allocates, GlobalAddresses bool
 	// RoutesAddresses is set if a floating address moves by a call to the cloud, and not by ARP.
 	RoutesAddresses bool
+	// Translates is set if a public address is IPv4, and is turned into a private one on its way. A machine or balancer then has only one.
+	Translates bool
+	// Firewall is set if it has one in front of the machines, and DNS if it can keep zones.
+	Firewall, DNS bool
+	// LendsNetworks is set if machines can go in a network that exists, and DiskTypes if a pool can choose one.
+	LendsNetworks, DiskTypes bool
 	// Balances is set if it has a balancer of its own.
 	Balances bool
 	// RigidBalancers is set if that cannot turn private or public, and a listener must be made anew for another algorithm or PROXY header.
@@ -127,7 +135,11 @@ func checkProviders(r *report, c *Cluster, root *place) {
 			set[0].fillPool(&pool.Pool, pool.at)
 			c.Pools[poolName] = pool.Pool
 			pools = append(pools, pool)
+			if pool.Disk.Type != "" && !set[0].traits().DiskTypes && set[0].kind != "static" {
+				r.refuse(pool.at.at("disk", "type"), &fault{"a " + set[0].kind + " provider has only one type of root disk", "remove it"})
+			}
 		}
+		checkLentNetwork(r, c.Providers[name], at)
 		set[0].check(r, at.at(set[0].kind), pools)
 	}
 }

@@ -26,15 +26,14 @@ type Inventory struct {
 	Catalog *Catalog
 }
 
-// Catalog is what a pool can choose from at one site.
-type Catalog struct{ Sizes, Images, Zones []string }
-
 // Network is the private network of one site.
 type Network struct {
 	ID     string
 	Owner  Owner
 	Subnet netip.Prefix
 	MTU    int
+	// Open is sorted, and lists what the cloud's firewall lets in from outside the subnet, where it has one.
+	Open []Opening
 	// Outdated says what differs from the spec, and is empty if nothing does.
 	// Repeating CreateNetwork brings the network in line.
 	Outdated string
@@ -77,12 +76,16 @@ type Server struct {
 	Address netip.Addr
 	// PrivateAddress is where machines of the same site reach it.
 	PrivateAddress netip.Addr
+	// Translated is set if Address is not on the machine, and the cloud turns it into the private one.
+	Translated bool
 	// SSH is set for a static host, which Atoll logs in to as the spec says.
 	SSH netip.AddrPort
 	// ProviderID is the cloud's own form of a Node's provider ID.
 	ProviderID   string
 	Region, Zone string
 	Size         string
+	// VolumeGiB is the size of a root disk that counts against a quota of its own.
+	VolumeGiB int
 }
 
 // Reach is the server's public address or, with none, its private one.
@@ -91,4 +94,12 @@ func (s Server) Reach() netip.Addr {
 		return s.Address
 	}
 	return s.PrivateAddress
+}
+
+// OnLink is the address that the machine itself has on the link where Reach arrives.
+func (s Server) OnLink() netip.Addr {
+	if s.Translated {
+		return s.PrivateAddress
+	}
+	return s.Reach()
 }

@@ -3,6 +3,7 @@ package world
 import (
 	"cmp"
 	"maps"
+	"reflect"
 	"slices"
 )
 
@@ -52,7 +53,7 @@ func (f SiteListed) fold(w *World) {
 	if w.fresh(OfSite, f.Site) {
 		site.Network = network
 	}
-	if before.Project.Is != Present || before.Network.Is != site.Network.Is || before.Network.Value != site.Network.Value {
+	if before.Project.Is != Present || before.Network.Is != site.Network.Is || !reflect.DeepEqual(before.Network.Value, site.Network.Value) {
 		w.changeAll()
 	}
 

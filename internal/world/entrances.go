@@ -17,6 +17,12 @@ type Address struct {
 	Global         bool
 	// Target is the ID of the server or balancer that the cloud routes it to, where the cloud does that.
 	Target string
+	// Inside is the private address that the cloud turns IP into, where it does that. Holders is
+	// sorted, and lists the machines that the cloud lets answer for it.
+	Inside  netip.Addr
+	Holders []string
+	// Outdated says what putting it again would mend.
+	Outdated string
 }
 
 // BalancerSettings is all that Atoll sets on a cloud's balancer.
@@ -24,7 +30,9 @@ type BalancerSettings struct {
 	Name    string
 	Private bool
 	// Floating lists the addresses that lead to the balancer, beside its own.
-	Floating  []netip.Addr
+	Floating []netip.Addr
+	// Sole is the floating address that it is made for, where it can have only one. It then has no public address of its own.
+	Sole      netip.Addr
 	Listeners []Listener
 }
 
@@ -36,12 +44,24 @@ type Balancer struct {
 	Address netip.Addr
 	// Sources is where backends see its connections and checks come from.
 	Sources []netip.Prefix
+	// Packets names its kind if it only forwards packets, as Catalog.PacketBalancer does.
+	Packets string
 	// Busy is set while the cloud is at work on it.
 	Busy bool
 	// Fault says why it does not serve. Putting it again may cure that.
 	Fault string
+	// Broken is set beside Fault if the cure is a new one, which takes over its public address.
+	Broken bool
 	// Outdated says what putting it again would mend, beyond its settings. It serves all the same.
 	Outdated string
+}
+
+// Clients is where the connections come from that a balancer of packets passes on.
+func Clients(private bool) []netip.Prefix {
+	if private {
+		return []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("192.168.0.0/16")}
+	}
+	return []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
 }
 
 // Ready reports whether the cloud says that the balancer listens.

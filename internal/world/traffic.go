@@ -1,6 +1,7 @@
 package world
 
 import (
+	"cmp"
 	"hash/fnv"
 	"net/netip"
 	"slices"
@@ -27,7 +28,7 @@ type Listener struct {
 
 // Check says how a backend's health is found.
 type Check struct {
-	// Protocol is tcp, http or https.
+	// Protocol is tcp, http or https, or for a balancer of packets udp.
 	Protocol string `json:"protocol"`
 	Port     int    `json:"port"`
 	Path     string `json:"path,omitempty"`
@@ -64,11 +65,22 @@ type Floating struct {
 	Routed bool `json:"routed,omitempty"`
 }
 
-// Opening lets a cloud's balancer in to a port.
+// Translation is a floating address whose traffic arrives at a private one.
+type Translation struct {
+	IP     netip.Addr `json:"ip"`
+	Inside netip.Addr `json:"inside"`
+}
+
+// Opening lets a range of addresses in to a port.
 type Opening struct {
 	From     netip.Prefix `json:"from"`
 	Protocol string       `json:"protocol"`
 	Port     int          `json:"port"`
+}
+
+// Compare orders openings.
+func (o Opening) Compare(other Opening) int {
+	return cmp.Or(o.From.Compare(other.From), cmp.Compare(o.Protocol, other.Protocol), cmp.Compare(o.Port, other.Port))
 }
 
 // Traffic is a machine's part in the balancers. It is apart from the node
@@ -77,6 +89,16 @@ type Traffic struct {
 	Fronts   []Front    `json:"fronts,omitempty"`
 	Floating []Floating `json:"floating,omitempty"`
 	Openings []Opening  `json:"openings,omitempty"`
+	// Translations leaves out the addresses that arrive as they are.
+	Translations []Translation `json:"translations,omitempty"`
+}
+
+// Arriving is the address at which the machine gets the traffic of another.
+func (t Traffic) Arriving(ip netip.Addr) netip.Addr {
+	if i := slices.IndexFunc(t.Translations, func(tr Translation) bool { return tr.IP == ip }); i >= 0 {
+		return t.Translations[i].Inside
+	}
+	return ip
 }
 
 // Empty reports whether the machine has no part.

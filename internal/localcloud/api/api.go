@@ -67,6 +67,8 @@ type Link struct {
 	Segment string       `json:"segment"`
 	Address netip.Prefix `json:"address"`
 	MTU     int          `json:"mtu"`
+	// Via is the default route of a server that has no other.
+	Via netip.Addr `json:"via,omitzero"`
 }
 
 // Gateway gives a segment a way out through NAT, or takes it away. It lasts until the host restarts.
@@ -136,6 +138,9 @@ type Address struct {
 	// Routed sends its packets to the server whose address is Via, or with none to a balancer that has it, whoever else answers for it.
 	Routed bool       `json:"routed,omitempty"`
 	Via    netip.Addr `json:"via,omitzero"`
+	// Inside is an address behind a gateway that a routed address is turned into, for the packets that Admit lists.
+	Inside netip.Addr      `json:"inside,omitzero"`
+	Admit  []world.Opening `json:"admit,omitempty"`
 }
 
 // Balancer is a load balancer. As a request it means the one with its ID or Key, or else a new one.

@@ -4,6 +4,7 @@ package cloud
 
 import (
 	"context"
+	"errors"
 	"net/netip"
 	"slices"
 
@@ -29,6 +30,7 @@ func (c *Cloud) PutAddress(ctx context.Context, req api.Address) (address api.Ad
 		}
 		if i := slices.IndexFunc(next.Addresses, func(a api.Address) bool { return a.ID == req.ID || (req.ID == "" && a.Key == req.Key) }); i >= 0 {
 			next.Addresses[i].Key, next.Addresses[i].Tags, next.Addresses[i].Via = req.Key, req.Tags, req.Via
+			next.Addresses[i].Inside, next.Addresses[i].Admit = req.Inside, req.Admit
 			address = next.Addresses[i]
 			return nil
 		}
@@ -54,11 +56,11 @@ func (c *Cloud) PutAddress(ctx context.Context, req api.Address) (address api.Ad
 	if err := c.rebuildNetwork(context.WithoutCancel(ctx), n); err != nil {
 		return api.Address{}, err
 	}
-	return address, c.route(n, address, true)
+	return address, c.route(ctx, n, address, true)
 }
 
 // DeleteAddress succeeds if the address is gone already, and fails while a balancer has it.
-func (c *Cloud) DeleteAddress(_ context.Context, id string) error {
+func (c *Cloud) DeleteAddress(ctx context.Context, id string) error {
 	c.wiring.Lock()
 	defer c.wiring.Unlock()
 	return c.update(func(next *state.State) error {
@@ -71,15 +73,15 @@ func (c *Cloud) DeleteAddress(_ context.Context, id string) error {
 			return api.Errorf(api.Conflict, "a balancer still has the address %s: take it off that first", address.IP)
 		}
 		next.Addresses = slices.Delete(next.Addresses, i, i+1)
-		return c.route(*next.Network(address.NetworkID), address, false)
+		return c.route(ctx, *next.Network(address.NetworkID), address, false)
 	})
 }
 
-func (c *Cloud) route(n state.Network, address api.Address, exists bool) error {
-	if address.Routed {
-		return c.router.Steer(site(n), address.IP, address.Via, exists)
+func (c *Cloud) route(ctx context.Context, n state.Network, address api.Address, exists bool) error {
+	if !address.Routed {
+		return c.router.Route(site(n), address.IP, exists)
 	}
-	return c.router.Route(site(n), address.IP, exists)
+	return errors.Join(c.router.Translate(context.WithoutCancel(ctx), address, exists), c.router.Steer(site(n), address.IP, address.Via, exists))
 }
 
 // PutGateway opens or closes a segment's way out.
@@ -105,7 +107,7 @@ func (c *Cloud) ensureSite(ctx context.Context, n state.Network) error {
 		if address.NetworkID != n.ID {
 			continue
 		}
-		if err := c.route(n, address, true); err != nil {
+		if err := c.route(ctx, n, address, true); err != nil {
 			return err
 		}
 	}

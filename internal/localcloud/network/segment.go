@@ -60,6 +60,11 @@ func (p Port) plugLinks(machine *os.File) error {
 		); err != nil {
 			return err
 		}
+		if l.Via.IsValid() {
+			if err := within(machine, func() error { return netlink.RouteAdd(&netlink.Route{Gw: l.Via.AsSlice()}) }); err != nil {
+				return fmt.Errorf("add the default route: %w", err)
+			}
+		}
 	}
 	return nil
 }
@@ -101,11 +106,45 @@ func (r *Router) Gateway(ctx context.Context, l api.Link, open bool) error {
 		return errors.Join(netlink.AddrReplace(bridge, own), setTable(ctx, segmentBridge(l), fmt.Sprintf(`
 			chain forward {
 				type filter hook forward priority 0;
+				ct status dnat accept
 				oifname %[1]q iifname != %[1]q ct state != { established, related } drop
 			}
 			chain postrouting {
 				type nat hook postrouting priority 100;
 				ip saddr %[2]s oifname "%[3]s*" masquerade
+				ip saddr %[2]s ct status dnat masquerade
 			}`, segmentBridge(l), l.Address.Masked(), bridgePrefix)))
 	})
+}
+
+// Translate turns an address into the one inside it and back, as clouds do whose machines have only private ones.
+func (r *Router) Translate(ctx context.Context, a api.Address, exists bool) error {
+	if !a.IP.Is4() {
+		return nil
+	}
+	rules := ""
+	if exists && a.Inside.IsValid() {
+		for _, o := range a.Admit {
+			match := ""
+			if o.Protocol == "icmp" || o.Protocol == "tcp" || o.Protocol == "udp" {
+				match = "meta l4proto " + o.Protocol
+			}
+			if o.Port != 0 {
+				match += fmt.Sprint(" th dport ", o.Port)
+			}
+			rules += fmt.Sprintf("ip daddr %s ip saddr %s %s dnat to %s\n", a.IP, o.From, match, a.Inside)
+		}
+		// Its way out comes before the gateway's.
+		rules = fmt.Sprintf(`
+			chain prerouting {
+				type nat hook prerouting priority -100;
+				%[1]s
+			}
+			chain postrouting {
+				type nat hook postrouting priority 90;
+				ip saddr %[2]s oifname "%[4]s*" snat to %[3]s
+				ip saddr %[2]s ct status dnat snat to %[3]s
+			}`, rules, a.Inside, a.IP, bridgePrefix)
+	}
+	return r.Do(func() error { return setTable(ctx, fmt.Sprintf("nat%x", a.IP.AsSlice()), rules) })
 }

@@ -6,10 +6,10 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
+	"github.com/atoll-project/atoll/internal/pick"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -49,20 +49,13 @@ func owned[T tagged](ctx context.Context, p *Provider, path string, owner world.
 	return slices.DeleteFunc(all, func(o T) bool { return !o.tags().AtSite(owner) }), err
 }
 
-func first[T any](all []T, match func(T) bool) *T {
-	if i := slices.IndexFunc(all, match); i >= 0 {
-		return &all[i]
-	}
-	return nil
-}
-
 type finder[T any] = func(context.Context) (*T, error)
 
 // among finds the first of a whole collection that matches.
 func among[T any](p *Provider, path string, match func(T) bool) finder[T] {
 	return func(ctx context.Context) (*T, error) {
 		all, err := cloudhttp.Get[[]T](ctx, p.api, path)
-		return first(all, match), err
+		return pick.First(all, match), err
 	}
 }
 
@@ -70,7 +63,7 @@ func among[T any](p *Provider, path string, match func(T) bool) finder[T] {
 func amongOwn[T tagged](p *Provider, path string, owner world.Owner, match func(T) bool) finder[T] {
 	return func(ctx context.Context) (*T, error) {
 		all, err := owned[T](ctx, p, path, owner)
-		return first(all, match), err
+		return pick.First(all, match), err
 	}
 }
 
@@ -140,28 +133,4 @@ func (p *Provider) deleteSlow(ctx context.Context, path string, owner world.Owne
 		accepted = true
 		return false, err
 	})
-}
-
-// turns lets one caller at a time work under each key. Its zero value is ready.
-type turns struct {
-	mu    sync.Mutex
-	slots map[string]chan struct{}
-}
-
-func (t *turns) take(ctx context.Context, key string) (release func(), err error) {
-	t.mu.Lock()
-	if t.slots == nil {
-		t.slots = map[string]chan struct{}{}
-	}
-	if t.slots[key] == nil {
-		t.slots[key] = make(chan struct{}, 1)
-	}
-	slot := t.slots[key]
-	t.mu.Unlock()
-	select {
-	case slot <- struct{}{}:
-		return func() { <-slot }, nil
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
 }

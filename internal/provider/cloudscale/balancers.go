@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
+	"github.com/atoll-project/atoll/internal/pick"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -93,7 +94,7 @@ func (p *Provider) setFloating(ctx context.Context, req provider.BalancerRequest
 		return err
 	}
 	for _, ip := range req.Floating {
-		f := first(all, func(f floatingIP) bool { return f.Network.Addr() == ip })
+		f := pick.First(all, func(f floatingIP) bool { return f.Network.Addr() == ip })
 		if f == nil {
 			return fmt.Errorf("floating IP %s: %w", ip, provider.ErrNotOwned)
 		}

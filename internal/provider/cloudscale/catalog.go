@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
+	"github.com/atoll-project/atoll/internal/pick"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -22,17 +23,17 @@ func (p *Provider) readCatalog(ctx context.Context) (*world.Catalog, error) {
 		return nil, err
 	}
 	zone := slug{p.Spec.Zone()}
-	if first(regions, func(r region) bool { return r.Slug == p.Spec.Region && slices.Contains(r.Zones, zone) }) == nil {
+	if pick.First(regions, func(r region) bool { return r.Slug == p.Spec.Region && slices.Contains(r.Zones, zone) }) == nil {
 		var known []string
 		for _, r := range regions {
 			known = append(known, r.Slug)
 		}
 		return nil, fmt.Errorf("there is no region %q; use one of %s", p.Spec.Region, strings.Join(known, ", "))
 	}
-	catalog = &world.Catalog{Zones: []string{zone.Slug}}
+	catalog = &world.Catalog{Zones: world.Offers{{Name: zone.Slug}}}
 	for _, list := range []struct {
 		path, prefix string
-		into         *[]string
+		into         *world.Offers
 	}{{"/flavors", "", &catalog.Sizes}, {"/images", "", &catalog.Images}, {"/custom-images", "custom:", &catalog.Images}} {
 		offers, err := cloudhttp.Get[[]offer](ctx, p.api, list.path)
 		if err != nil {
@@ -42,12 +43,12 @@ func (p *Provider) readCatalog(ctx context.Context) (*world.Catalog, error) {
 			if len(o.Zones) > 0 && !slices.Contains(o.Zones, zone) {
 				continue
 			}
-			if o.Slug != "" {
-				*list.into = append(*list.into, list.prefix+o.Slug)
+			// The API itself takes the newest of the custom images that share a slug.
+			name := list.prefix + o.Slug
+			if o.Slug == "" || len(list.into.Called(name)) > 0 {
+				name = ""
 			}
-			if o.UUID != "" {
-				*list.into = append(*list.into, o.UUID)
-			}
+			*list.into = append(*list.into, world.Offer{Name: name, ID: o.UUID})
 		}
 	}
 	p.mu.Lock()

@@ -60,7 +60,7 @@ func (p *Provider) takePlace(ctx context.Context, tags world.ServerTags) (id str
 		name = tags.Role
 	}
 	key := "groups " + owner.ClusterID + " " + name
-	release, err := p.turns.take(ctx, key)
+	release, err := p.turns.Take(ctx, key)
 	if err != nil {
 		return "", nil, err
 	}

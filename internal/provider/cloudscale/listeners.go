@@ -11,6 +11,7 @@ import (
 	"strconv"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
+	"github.com/atoll-project/atoll/internal/pick"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -47,7 +48,7 @@ func (c *change) remove(ctx context.Context, path, id string) error {
 func (c *change) setListeners(ctx context.Context, wanted []world.Listener) error {
 	old, kept := c.parts.listenersOf(c.balancer), map[string]bool{}
 	for _, want := range wanted {
-		have := first(old, func(l listener) bool { return l.listenerPort == listenerPort{want.Protocol, want.Port} })
+		have := pick.First(old, func(l listener) bool { return l.listenerPort == listenerPort{want.Protocol, want.Port} })
 		poolID, err := c.setPool(ctx, want)
 		if err == nil {
 			err = c.setListener(ctx, want, have, poolID)
@@ -105,7 +106,7 @@ func (c *change) setPool(ctx context.Context, want world.Listener) (string, erro
 	fits := func(pl pool) bool {
 		return pl.Balancer.UUID == c.balancer && pl.Tags[portTag] == port && pl.poolSettings == settings
 	}
-	pl := first(c.parts.pools, fits)
+	pl := pick.First(c.parts.pools, fits)
 	if pl == nil {
 		made, err := cloudhttp.Create(ctx, c.api, poolsPath, poolRequest{object{Name: port, Tags: tags}, settings, c.balancer}, among(c.Provider, poolsPath, fits))
 		if err != nil {

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/crc32"
-	"net/netip"
-	"slices"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
+	"github.com/atoll-project/atoll/internal/pick"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -28,9 +26,9 @@ func (p *Provider) CreateNetwork(ctx context.Context, req provider.NetworkReques
 }
 
 func (p *Provider) createNetwork(ctx context.Context, req provider.NetworkRequest) (network, error) {
-	cidr, free := chooseRange(req.Owner, req.Avoid)
-	if !free {
-		return network{}, errors.New("the cluster's own ranges leave no private /20; narrow those under network")
+	cidr, err := provider.ChooseRange(req.Owner, req.Avoid)
+	if err != nil {
+		return network{}, err
 	}
 	tags := provider.OwnerTags(req.Owner)
 	n, err := ensure(ctx, p, networksPath, networkRequest{object: object{Name: nameFor(req.Owner, req.Owner.Site), Tags: tags}, Zone: p.Spec.Zone(), MTU: publicMTU},
@@ -40,28 +38,10 @@ func (p *Provider) createNetwork(ctx context.Context, req provider.NetworkReques
 	}
 	made, err := cloudhttp.Create(ctx, p.api, subnetsPath, subnetRequest{object{Tags: tags}, n.UUID, cidr}, func(ctx context.Context) (*subnet, error) {
 		now, err := existing[network](ctx, p, networksPath, req.Owner, n.UUID)
-		return first(now.Subnets, func(subnet) bool { return true }), err
+		return pick.First(now.Subnets, func(subnet) bool { return true }), err
 	})
 	n.Subnets = []subnet{made}
 	return n, err
-}
-
-// chooseRange starts from a place that follows from the owner, so that two sites or clusters seldom share a range.
-func chooseRange(owner world.Owner, avoid []netip.Prefix) (netip.Prefix, bool) {
-	start := crc32.ChecksumIEEE([]byte(owner.ClusterID + owner.Site))
-	// Docker takes 172.17.0.0/16.
-	for _, space := range []struct {
-		a, b  byte
-		count uint32
-	}{{172, 18, 14 * 16}, {192, 168, 16}, {10, 0, 256 * 16}} {
-		for i := range space.count {
-			n := (start%space.count + i) % space.count
-			if cidr := netip.PrefixFrom(netip.AddrFrom4([4]byte{space.a, space.b + byte(n/16), byte(n%16) << 4, 0}), 20); !slices.ContainsFunc(avoid, cidr.Overlaps) {
-				return cidr, true
-			}
-		}
-	}
-	return netip.Prefix{}, false
 }
 
 func (p *Provider) toNetwork(n network) (world.Network, error) {
@@ -81,7 +61,7 @@ func (p *Provider) toNetwork(n network) (world.Network, error) {
 
 // subnetOf also proves that the network is the owner's.
 func (p *Provider) subnetOf(ctx context.Context, owner world.Owner, id string) (subnet, error) {
-	release, err := p.turns.take(ctx, id)
+	release, err := p.turns.Take(ctx, id)
 	if err != nil {
 		return subnet{}, err
 	}

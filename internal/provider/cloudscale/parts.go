@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
+	"github.com/atoll-project/atoll/internal/pick"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
@@ -59,7 +60,7 @@ func (p *Provider) readParts(ctx context.Context, balancers []balancer) (parts b
 		return parts, err
 	}
 	parts.pools = slices.DeleteFunc(parts.pools, func(pl pool) bool {
-		return first(balancers, func(b balancer) bool { return b.UUID == pl.Balancer.UUID }) == nil
+		return pick.First(balancers, func(b balancer) bool { return b.UUID == pl.Balancer.UUID }) == nil
 	})
 	members := make([][]member, len(parts.pools))
 	for i, pl := range parts.pools {
@@ -80,11 +81,11 @@ func (p *Provider) readParts(ctx context.Context, balancers []balancer) (parts b
 }
 
 func (parts balancerParts) pool(id string) *pool {
-	return first(parts.pools, func(pl pool) bool { return pl.UUID == id })
+	return pick.First(parts.pools, func(pl pool) bool { return pl.UUID == id })
 }
 
 func (parts balancerParts) monitorOf(pool string) *monitor {
-	return first(parts.monitors, func(m monitor) bool { return m.Pool.UUID == pool })
+	return pick.First(parts.monitors, func(m monitor) bool { return m.Pool.UUID == pool })
 }
 
 func (parts balancerParts) listenersOf(balancer string) []listener {
@@ -118,7 +119,7 @@ func toBalancer(b balancer, parts balancerParts, floating []floatingIP) (world.B
 	// Its other statuses speak of its members' health, which is no fault of its own.
 	listed := world.Balancer{ID: b.UUID, Owner: owner, Busy: b.Status == changing}
 	listed.Name, listed.Private = b.Tags[provider.NameTag], b.Tags[privateTag] == "true"
-	if vip := first(b.VIPs, func(a address) bool { return a.Address.Is4() }); vip != nil {
+	if vip := pick.First(b.VIPs, func(a address) bool { return a.Address.Is4() }); vip != nil {
 		listed.Address = vip.Address
 	}
 	if source, err := netip.ParsePrefix(b.Tags[subnetTag]); err == nil {
@@ -136,7 +137,7 @@ func toBalancer(b balancer, parts balancerParts, floating []floatingIP) (world.B
 		used[l.Pool.UUID], listed.Listeners, listed.Outdated = true, append(listed.Listeners, translated), cmp.Or(listed.Outdated, outdated)
 	}
 	slices.SortFunc(listed.Listeners, func(a, b world.Listener) int { return cmp.Compare(a.Name, b.Name) })
-	if spare := first(parts.pools, func(pl pool) bool { return pl.Balancer.UUID == b.UUID && !used[pl.UUID] }); spare != nil {
+	if spare := pick.First(parts.pools, func(pl pool) bool { return pl.Balancer.UUID == b.UUID && !used[pl.UUID] }); spare != nil {
 		listed.Outdated = "no listener uses its pool " + spare.Name
 	}
 	return listed, nil

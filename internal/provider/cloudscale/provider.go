@@ -44,7 +44,7 @@ type Options struct {
 type Provider struct {
 	Options
 	api    *cloudhttp.Client
-	turns  turns
+	turns  provider.Turns
 	groups groups
 
 	mu sync.Mutex

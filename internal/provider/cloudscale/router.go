@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
+	"github.com/atoll-project/atoll/internal/pick"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -16,7 +17,7 @@ import (
 // ensureRouter gives the network a way out for servers with no public address, and returns the gateway.
 func (p *Provider) ensureRouter(ctx context.Context, owner world.Owner, networkID string, s subnet) (netip.Addr, error) {
 	gateway := s.CIDR.Addr().Next()
-	release, err := p.turns.take(ctx, "router "+networkID)
+	release, err := p.turns.Take(ctx, "router "+networkID)
 	if err != nil {
 		return gateway, err
 	}
@@ -24,7 +25,7 @@ func (p *Provider) ensureRouter(ctx context.Context, owner world.Owner, networkI
 	find := amongOwn(p, routersPath, owner, func(router) bool { return true })
 	r, err := ensure(ctx, p, routersPath, routerRequest{object{Name: nameFor(owner, owner.Site), Tags: provider.OwnerTags(owner)}, p.Spec.Zone(), true}, find)
 	onNetwork := func(n nic) bool { return n.Network.UUID == networkID }
-	if err != nil || first(r.Interfaces, onNetwork) != nil {
+	if err != nil || pick.First(r.Interfaces, onNetwork) != nil {
 		return gateway, err
 	}
 	reread := func(ctx context.Context) (router, error) { return existing[router](ctx, p, routersPath, owner, r.UUID) }
@@ -36,7 +37,7 @@ func (p *Provider) ensureRouter(ctx context.Context, owner world.Owner, networkI
 	}
 	_, err = cloudhttp.Create(ctx, p.api, routersPath+"/"+r.UUID+"/interfaces", nicRequest{networkID, []addressRequest{{s.UUID, gateway}}}, func(ctx context.Context) (*nic, error) {
 		now, err := reread(ctx)
-		return first(now.Interfaces, onNetwork), err
+		return pick.First(now.Interfaces, onNetwork), err
 	})
 	return gateway, err
 }

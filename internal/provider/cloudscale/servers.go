@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
+	"github.com/atoll-project/atoll/internal/pick"
 	"github.com/atoll-project/atoll/internal/provider"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -31,14 +32,14 @@ func (p *Provider) createServer(ctx context.Context, req provider.ServerRequest)
 	if err != nil {
 		return server{}, err
 	}
-	release, err := p.turns.take(ctx, nonce)
+	release, err := p.turns.Take(ctx, nonce)
 	if err != nil {
 		return server{}, err
 	}
 	defer release()
 	find := func(ctx context.Context) (*server, error) {
 		all, err := withTag[server](ctx, p, serversPath, nonceTag, nonce)
-		return first(all, func(s server) bool { return s.Tags[nonceTag] == nonce && s.Tags.AtSite(owner) }), err
+		return pick.First(all, func(s server) bool { return s.Tags[nonceTag] == nonce && s.Tags.AtSite(owner) }), err
 	}
 	if found, err := find(ctx); err != nil || found != nil {
 		return *cmp.Or(found, &server{}), err

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"os/exec"
+	"reflect"
 	"runtime"
 	"slices"
 	"strings"
@@ -124,7 +125,7 @@ func TestChangedSettingsReachRunningMachines(t *testing.T) {
 		if got := listed().Outdated; got != outdated {
 			t.Errorf("Outdated = %q, want %q", got, outdated)
 		}
-		if n := h.site(t, "here", settings).network; n != listed() || n.ID != s.network.ID || n.Outdated != "" {
+		if n := h.site(t, "here", settings).network; !reflect.DeepEqual(n, listed()) || n.ID != s.network.ID || n.Outdated != "" {
 			t.Errorf("after the change the network is %+v and is listed as %+v", n, listed())
 		}
 	}

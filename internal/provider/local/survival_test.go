@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -73,7 +74,7 @@ func TestMachinesStartAgainAfterTheHostRestarts(t *testing.T) {
 	wantStopped := func() {
 		t.Helper()
 		listed := must(s.Inventory(t.Context()))(t)
-		if len(listed.Servers) != 2 || listed.Servers[0].State != world.ServerStopped || listed.Servers[1].State != world.ServerStopped || listed.Networks[0] != s.network {
+		if len(listed.Servers) != 2 || listed.Servers[0].State != world.ServerStopped || listed.Servers[1].State != world.ServerStopped || !reflect.DeepEqual(listed.Networks[0], s.network) {
 			t.Fatalf("the inventory is %+v, want the network and two stopped servers", listed)
 		}
 	}

@@ -2,13 +2,14 @@ package cloudscale
 
 import (
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/atoll-project/atoll/internal/sim"
 )
 
 // meta is what every object has.
@@ -57,16 +58,9 @@ type slugRef struct {
 	Slug string `json:"slug"`
 }
 
-func newUUID() string {
-	var b [16]byte
-	rand.Read(b[:])
-	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
-	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
-}
-
 // newMeta is for an object in the collection at path.
 func (c *call) newMeta(path string, l labels) meta {
-	m := meta{UUID: newUUID(), Name: l.Name, Tags: l.Tags, CreatedAt: time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")}
+	m := meta{UUID: sim.NewUUID(), Name: l.Name, Tags: l.Tags, CreatedAt: time.Now().UTC().Format("2006-01-02T15:04:05.000000Z")}
 	if m.id, m.Href = m.UUID, "http://"+c.request.Host+path+"/"+m.UUID; m.Tags == nil {
 		m.Tags = map[string]string{}
 	}

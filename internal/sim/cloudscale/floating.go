@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/atoll-project/atoll/internal/localcloud/api"
+	"github.com/atoll-project/atoll/internal/sim"
 )
 
 const floatingPerServer = 15
@@ -48,7 +49,7 @@ func (c *cloud) floatingRoutes() {
 
 // newRoute makes an address that leads nowhere yet.
 func (c *call) newRoute(ipv6 bool) (api.Address, error) {
-	return c.ground.PutAddress(c.ctx, api.Address{Key: newUUID(), IP: c.addresses.Next(ipv6), IPv6: ipv6, Routed: true})
+	return c.ground.PutAddress(c.ctx, api.Address{Key: sim.NewUUID(), IP: c.addresses.Next(ipv6), IPv6: ipv6, Routed: true})
 }
 
 func createFloating(c *call, m meta, req floatingRequest) (*floatingIP, error) {

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/atoll-project/atoll/internal/localcloud/api"
+	"github.com/atoll-project/atoll/internal/sim"
 )
 
 type router struct {
@@ -53,7 +54,7 @@ func attachRouter(c *call, r *router) error {
 	if err != nil {
 		return err
 	}
-	n.UUID = newUUID()
+	n.UUID = sim.NewUUID()
 	r.Interfaces = append(r.Interfaces, n)
 	return reply(c, http.StatusCreated, n)
 }

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/atoll-project/atoll/internal/localcloud/api"
+	"github.com/atoll-project/atoll/internal/sim"
 )
 
 const (
@@ -209,7 +210,7 @@ func createServer(c *call, m meta, req serverRequest) (*server, error) {
 		return nil, err
 	}
 	s := &server{meta: m, Status: changing, Zone: zone, Flavor: size, Image: images()[0], Groups: []ref{}, AntiAffinity: []ref{}, busyUntil: c.busyUntil()}
-	s.Volumes = append([]volume{{newUUID(), "ssd", cmp.Or(req.VolumeGB, 10)}}, req.Volumes...)
+	s.Volumes = append([]volume{{sim.NewUUID(), "ssd", cmp.Or(req.VolumeGB, 10)}}, req.Volumes...)
 	s.keysAt = s.busyUntil.Add(time.Duration(c.gate.Faults().HostKeysMS) * time.Millisecond)
 	for _, id := range req.Groups {
 		switch g, err := referred(c.groups, "server_groups", id); {

@@ -17,6 +17,7 @@ import (
 	"github.com/atoll-project/atoll/internal/localcloud"
 	"github.com/atoll-project/atoll/internal/sim"
 	"github.com/atoll-project/atoll/internal/sim/cloudscale"
+	"github.com/atoll-project/atoll/internal/sim/openstack"
 )
 
 const localCloudVerb = "local-cloud"
@@ -24,7 +25,7 @@ const localCloudVerb = "local-cloud"
 // Main returns the exit code.
 func Main(args []string) int {
 	root := &cobra.Command{Use: "atoll-sim", Short: "Stand in for a cloud's API", SilenceUsage: true, SilenceErrors: true}
-	root.AddCommand(cloudscaleCommand(), &cobra.Command{
+	root.AddCommand(cloudscaleCommand(), openStackCommand(), &cobra.Command{
 		Use: localCloudVerb, Hidden: true, DisableFlagParsing: true,
 		RunE: func(cmd *cobra.Command, args []string) error { return localcloud.Main(cmd.Context(), args) },
 	})
@@ -37,41 +38,66 @@ func Main(args []string) int {
 }
 
 func cloudscaleCommand() *cobra.Command {
+	var options cloudscale.Options
+	cmd := faceCommand("cloudscale", "the API of cloudscale.ch", func(ground sim.Ground) (http.Handler, error) {
+		if options.Ground = ground; len(options.Tokens) == 0 {
+			return nil, errors.New("no project would have a token; give one with --token")
+		}
+		return cloudscale.New(options), nil
+	})
+	flags := cmd.Flags()
+	flags.StringArrayVar(&options.Tokens, "token", nil, "a token with write access; each further one has a project of its own")
+	flags.StringArrayVar(&options.SpareTokens, "spare-token", nil, "another token with write access to the first project")
+	flags.StringArrayVar(&options.ReadOnlyTokens, "read-only-token", nil, "a token that can only read the first project")
+	return cmd
+}
+
+func openStackCommand() *cobra.Command {
+	var options openstack.Options
+	cmd := faceCommand("openstack", "Keystone at /v3, with Nova, Neutron, Glance and Octavia,", func(ground sim.Ground) (http.Handler, error) {
+		options.Ground = ground
+		return openstack.New(options), nil
+	})
+	flags := cmd.Flags()
+	flags.StringVar(&options.Password, "password", "demo", "the password of the user demo, who has the project demo")
+	flags.StringSliceVar(&options.Drivers, "balancer-providers", []string{"amphora", "ovn"}, "Octavia's providers; with none, there is no Octavia")
+	return cmd
+}
+
+func faceCommand(name, what string, face func(sim.Ground) (http.Handler, error)) *cobra.Command {
 	var (
-		options      cloudscale.Options
 		listen, home string
 		noMachines   bool
 	)
 	cmd := &cobra.Command{
-		Use: "cloudscale", Short: "Serve the API of cloudscale.ch until interrupted, and then remove all that was made", Args: cobra.NoArgs,
+		Use: name, Short: "Serve " + what + " until interrupted, and then remove all that was made", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			if len(options.Tokens) == 0 {
-				return errors.New("no project would have a token; give one with --token")
-			}
 			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", listen)
 			if err != nil {
 				return fmt.Errorf("%w; give another address with --listen", err)
 			}
 			defer listener.Close()
-			if options.Ground = sim.NewMemory(); !noMachines {
-				host, failure := sim.NewHost(home, localCloudVerb)
+			ground := sim.NewMemory()
+			if !noMachines {
+				host, failure := sim.NewHost(name, home, localCloudVerb)
 				if failure != nil {
 					return fmt.Errorf("%w; or pass --no-machines", failure)
 				}
 				defer func() { err = errors.Join(err, host.Close(context.WithoutCancel(ctx))) }()
-				options.Ground = host
+				ground = host
+			}
+			handler, err := face(ground)
+			if err != nil {
+				return err
 			}
 			fmt.Fprintf(cmd.OutOrStdout(), "listening on http://%s\n", listener.Addr())
-			return serve(ctx, listener, cloudscale.New(options))
+			return serve(ctx, listener, handler)
 		},
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&listen, "listen", "127.0.0.1:0", "the address to serve on")
-	flags.StringArrayVar(&options.Tokens, "token", nil, "a token with write access; each further one has a project of its own")
-	flags.StringArrayVar(&options.SpareTokens, "spare-token", nil, "another token with write access to the first project")
-	flags.StringArrayVar(&options.ReadOnlyTokens, "read-only-token", nil, "a token that can only read the first project")
 	flags.BoolVar(&noMachines, "no-machines", false, "keep everything in memory: servers do not boot, and addresses lead nowhere")
 	flags.StringVar(&home, "home", "", "the directory for machines, by default a temporary one")
 	return cmd
