@@ -4,9 +4,9 @@
 
 STATIC := CGO_ENABLED=0 GOOS=linux go build -trimpath -ldflags='-s -w'
 
-# The agent is static, so that it runs on any machine whatever this host's C library.
+# Both are static, so that they run on any machine whatever this host's C library.
 build:
-	go build -ldflags='-s -w' -o bin/ ./cmd/atoll
+	CGO_ENABLED=0 go build -trimpath -ldflags='-s -w' -o bin/ ./cmd/atoll
 	$(STATIC) -o bin/ ./cmd/atoll-agent
 
 # What the tests need beside the product.

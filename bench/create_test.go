@@ -35,7 +35,7 @@ func BenchmarkCreate(b *testing.B) {
 	}
 	for b.Loop() {
 		b.StopTimer()
-		c := harness.New(b, harness.Example())
+		c := harness.New(b, harness.Example()+"controller: {}\n")
 		ends := map[string]time.Duration{}
 		started := time.Now()
 		b.StartTimer()

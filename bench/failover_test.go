@@ -76,8 +76,7 @@ func BenchmarkFailover(b *testing.B) {
 	}
 }
 
-// failover returns the longest gap between two connections that succeed.
-func failover(c *harness.Cluster, edges []harness.Machine, at netip.AddrPort) (longest time.Duration) {
+func failover(c *harness.Cluster, edges []harness.Machine, at netip.AddrPort) time.Duration {
 	holds := func(edge harness.Machine) bool {
 		return strings.Contains(c.Run("machine", "ssh", edge.Name, "--", "ip -brief address").Stdout, at.Addr().String()+"/")
 	}
@@ -90,12 +89,15 @@ func failover(c *harness.Cluster, edges []harness.Machine, at netip.AddrPort) (l
 		}
 		return c.Run("plan", "--exit-code").Err()
 	})
+	// The command returns once its answer gets through again.
+	return longestGap(at, func() { c.SSH(holder, "ip link set eth0 down; sleep 6; ip link set eth0 up") })
+}
+
+// longestGap is between two connections that succeed.
+func longestGap(at netip.AddrPort, during func()) (longest time.Duration) {
 	var mu sync.Mutex
 	last := time.Now()
-	harness.During(func() {
-		// The command returns once its answer gets through again.
-		c.SSH(holder, "ip link set eth0 down; sleep 6; ip link set eth0 up")
-	}, func(ctx context.Context) error {
+	harness.During(during, func(ctx context.Context) error {
 		conn, err := (&net.Dialer{Timeout: 30 * time.Millisecond}).DialContext(ctx, "tcp", at.String())
 		if err != nil {
 			return err
@@ -105,7 +107,7 @@ func failover(c *harness.Cluster, edges []harness.Machine, at netip.AddrPort) (l
 		longest, last = max(longest, time.Since(last)), time.Now()
 		return conn.Close()
 	})
-	return longest
+	return max(longest, time.Since(last))
 }
 
 func electionsWhileBusy(b *testing.B, c *harness.Cluster, edges []harness.Machine) int {

@@ -20,7 +20,7 @@ import (
 func acrossClouds(home *harness.Cluster, geneva, zurich harness.Simulator) *harness.Cluster {
 	text, _ := os.ReadFile(harness.Repo("examples/openstack.yaml"))
 	c := home.Neighbour(string(text) + fmt.Sprintf("downloads: {source: %s}\n", artifact.DefaultSource(true)))
-	c.Write("clouds.yaml", fmt.Sprintf("clouds: {geneva: {auth: {auth_url: %s/v3, username: demo, project_name: demo, password: %s}}}", geneva.URL, harness.Token))
+	c.Write("clouds.yaml", geneva.CloudsYAML())
 	c.Edit("{cloud: geneva}", "{cloud: geneva, requestsPerSecond: 5000}")
 	c.Edit("\npools:\n", "  zurich:\n    cloudscale: {token: {env: TOKEN}, region: rma, url: "+zurich.URL+"}\npools:\n  far: {provider: zurich, count: 1}\n")
 	c.Edit("count: 3,", "count: 1,")

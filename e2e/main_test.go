@@ -5,11 +5,13 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"os"
 	"strings"
 	"testing"
 
 	"github.com/atoll-project/atoll/e2e/harness"
+	"github.com/atoll-project/atoll/internal/backup/seaweed"
 	"github.com/atoll-project/atoll/internal/providertest/isolate"
 )
 
@@ -24,7 +26,7 @@ func TestMain(m *testing.M) {
 		if err := harness.Prepare(ctx, append(longSpecs(), harness.Example(), minimalSpec)...); err != nil {
 			return err
 		}
-		return recordRepository(ctx)
+		return errors.Join(recordRepository(ctx), seaweed.Install(ctx))
 	}))
 }
 

@@ -3,3 +3,5 @@
 package e2e
 
 func longSpecs() []string { return nil }
+
+func (*controlled) longParts() []part { return nil }

@@ -18,7 +18,11 @@ need /usr/share/keyrings/debian-archive-keyring.gpg debian-archive-keyring
 need nft nftables
 need ip iproute2
 need mkfs.ext4 e2fsprogs
-[ "${1:-}" != tests ] || need knotd knot
+if [ "${1:-}" = tests ]; then
+	need knotd knot
+	need git git
+	need sshd openssh-server
+fi
 [ -z "$missing" ] && exit 0
 
 if ! command -v apt-get >/dev/null; then
@@ -30,5 +34,6 @@ echo "Installing$missing"
 apt-get update -qq || true
 # shellcheck disable=SC2086
 DEBIAN_FRONTEND=noninteractive apt-get install -qq -y --no-install-recommends -o DPkg::Lock::Timeout=600 $missing >/dev/null
-# The tests start their own Knot, and the package's must not take the host's port 53.
+# The tests start their own Knot and sshd, and those of the packages must not open the host's ports.
+case "$missing" in *openssh-server*) systemctl disable --now ssh 2>/dev/null || true ;; esac
 case "$missing" in *knot*) systemctl disable --now knot 2>/dev/null || true ;; esac

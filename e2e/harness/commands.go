@@ -5,6 +5,7 @@ package harness
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -119,6 +120,21 @@ func (c *Cluster) Follow(each func(line string, atoll *os.Process), args ...stri
 	}
 	_ = cmd.Wait() // The exit code says it all.
 	return Result{stdout.String(), stderr.String(), cmd.ProcessState.ExitCode()}
+}
+
+// Start runs atoll until the test ends, when it must stop cleanly.
+func (c *Cluster) Start(args ...string) {
+	c.t.Helper()
+	var stderr bytes.Buffer
+	cmd := c.command("atoll", args)
+	if cmd.Stderr = &stderr; cmd.Start() != nil {
+		c.t.Fatalf("atoll %q did not start", args)
+	}
+	c.t.Cleanup(func() {
+		if err := errors.Join(cmd.Process.Signal(os.Interrupt), cmd.Wait()); err != nil || c.t.Failed() {
+			c.t.Errorf("atoll %q: %v\n%s", args, err, &stderr)
+		}
+	})
 }
 
 // SignalAt runs atoll and signals it at the first line of progress that has a text.

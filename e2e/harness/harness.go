@@ -77,9 +77,12 @@ func New(t testing.TB, spec string) *Cluster {
 	return c.Neighbour(spec)
 }
 
-// Neighbour is another cluster in the same home.
+// Neighbour is another cluster in the same home. Unless its spec speaks of the controller it has none, so that only the test's commands act.
 func (c *Cluster) Neighbour(spec string) *Cluster {
 	n := &Cluster{t: c.t, Dir: c.t.TempDir(), Home: c.Home}
+	if !strings.Contains(spec, "\ncontroller:") {
+		spec = strings.Replace(spec, "\nkind: Cluster\n", "\nkind: Cluster\ncontroller: {enabled: false}\n", 1)
+	}
 	n.Write("cluster.yaml", spec)
 	c.t.Cleanup(func() {
 		if _, err := os.Stat(filepath.Join(n.Dir, "cluster.identity.age")); err != nil {

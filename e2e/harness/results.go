@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The JSON results are declared again here, so that a renamed field fails a test.
@@ -37,7 +38,16 @@ type Status struct {
 		IP     netip.Addr
 		Holder string
 	}
-	Balancers map[string]struct{ Addresses []netip.Addr }
+	Balancers  map[string]struct{ Addresses []netip.Addr }
+	Controller Controller
+}
+
+// Controller is a part of Status.
+type Controller struct {
+	Leader, Commit string
+	LastPass       time.Time
+	Paused         bool
+	Problems       []string
 }
 
 // Titles lists a plan's distinct steps, sorted, each as in "create machine demo-control-1".

@@ -77,9 +77,14 @@ func (s Simulator) SetFaults(faults sim.Faults) {
 }
 
 // Count returns the requests that a function causes.
-func (s Simulator) Count(run func()) (requests sim.Requests) {
+func (s Simulator) Count(run func()) sim.Requests {
 	s.Call(http.MethodDelete, sim.RequestsPath, "")
 	run()
+	return s.Requests()
+}
+
+// Requests counts those since the last Count began.
+func (s Simulator) Requests() (requests sim.Requests) {
 	if err := json.Unmarshal(s.Call(http.MethodGet, sim.RequestsPath, ""), &requests); err != nil {
 		s.t.Fatal(err)
 	}

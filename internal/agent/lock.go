@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -18,6 +19,9 @@ import (
 
 // lockGrace lets the session of a writer that has just been killed end first.
 const lockGrace = 2 * time.Second
+
+// yieldLimit is how long a controller gets to make way.
+const yieldLimit = 12 * time.Second
 
 // recordRevision is 0 for a copy that is missing or damaged, which the next write replaces.
 func (a *Agent) recordRevision() int64 {
@@ -35,7 +39,7 @@ func (a *Agent) holdLock(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	requests := a.lockRequests(ctx)
-	lock := flock.New(a.path(runDir, "write.lock"))
+	lock := flock.New(a.path(nodedoc.LockPath))
 	defer lock.Close()
 	for {
 		var request nodedoc.LockRequest
@@ -49,7 +53,7 @@ func (a *Agent) holdLock(ctx context.Context) error {
 			return nil
 		}
 		if !lock.Locked() {
-			if other, err := a.acquire(ctx, lock, request.Holder); err != nil || other != "" {
+			if other, err := a.acquire(ctx, lock, request); err != nil || other != "" {
 				return errors.Join(err, a.reply(nodedoc.LockReply{HeldBy: other}))
 			}
 		}
@@ -84,15 +88,29 @@ func (a *Agent) lockRequests(ctx context.Context) <-chan nodedoc.LockRequest {
 }
 
 // acquire returns the other holder, if there is one.
-func (a *Agent) acquire(ctx context.Context, lock *flock.Flock, holder string) (other string, err error) {
+func (a *Agent) acquire(ctx context.Context, lock *flock.Flock, request nodedoc.LockRequest) (other string, err error) {
 	const unknown = "another writer"
 	if err := os.MkdirAll(a.path(runDir), 0o700); err != nil {
 		return unknown, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, lockGrace)
-	defer cancel()
-	if locked, _ := lock.TryLockContext(ctx, 20*time.Millisecond); !locked {
-		return cmp.Or(readText(lock.Path()), unknown), nil
+	operator := !strings.HasPrefix(request.Holder, nodedoc.ControllerHolder)
+	for start := time.Now(); !lock.Locked(); {
+		if operator {
+			err = os.WriteFile(a.path(nodedoc.YieldPath), []byte(request.Holder), 0o600)
+		}
+		trying, cancel := context.WithTimeout(ctx, lockGrace)
+		locked, _ := lock.TryLockContext(trying, 20*time.Millisecond)
+		cancel()
+		other = cmp.Or(readText(lock.Path()), unknown)
+		if yields := operator && strings.HasPrefix(other, nodedoc.ControllerHolder); !locked && (!yields || time.Since(start) > yieldLimit || ctx.Err() != nil) {
+			return other, err
+		}
 	}
-	return "", os.WriteFile(lock.Path(), []byte(holder), 0o600)
+	switch {
+	case request.Halt:
+		err = writeFile(a.path(nodedoc.HaltPath), []byte(request.Holder), 0o600)
+	case operator:
+		err = os.RemoveAll(a.path(nodedoc.HaltPath))
+	}
+	return "", errors.Join(err, os.WriteFile(lock.Path(), []byte(request.Holder), 0o600))
 }

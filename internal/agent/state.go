@@ -13,7 +13,7 @@ import (
 	"github.com/atoll-project/atoll/internal/nodedoc"
 )
 
-const statePath = nodedoc.StateDir + "/document.json"
+const statePath = nodedoc.DocumentPath
 
 // state is the document with its supplied content, as the agent keeps it.
 type state struct {

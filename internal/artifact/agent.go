@@ -14,6 +14,19 @@ import (
 
 // FindAgent finds the Linux atoll-agent for arch, near the atoll program at executable.
 func FindAgent(executable, arch string) (File, error) {
+	return findProgram(executable, "atoll-agent", arch)
+}
+
+// FindAtoll finds a Linux atoll for arch, which may be the one at executable.
+func FindAtoll(executable, arch string) (File, error) {
+	file, err := findProgram(executable, "atoll", arch)
+	if machine, unknown := elfMachine(arch); err != nil && unknown == nil && checkLinuxProgram(executable, machine) == nil {
+		return hashFile(context.Background(), executable)
+	}
+	return file, err
+}
+
+func findProgram(executable, program, arch string) (File, error) {
 	machine, err := elfMachine(arch)
 	if err != nil {
 		return File{}, err
@@ -25,10 +38,10 @@ func FindAgent(executable, arch string) (File, error) {
 	if err != nil {
 		return File{}, fmt.Errorf("find atoll's own directory, where its agent is kept: %w", err)
 	}
-	home, ownName := filepath.Dir(resolved), "atoll-agent-linux-"+arch
+	home, ownName := filepath.Dir(resolved), program+"-linux-"+arch
 	var looked strings.Builder
 	for _, dir := range []string{".", "../lib/atoll", "../libexec/atoll"} {
-		for _, name := range []string{ownName, "atoll-agent"} {
+		for _, name := range []string{ownName, program} {
 			path := filepath.Join(home, dir, name)
 			err := checkLinuxProgram(path, machine)
 			if err == nil {
@@ -37,8 +50,8 @@ func FindAgent(executable, arch string) (File, error) {
 			fmt.Fprintf(&looked, "  %s: %v\n", path, err)
 		}
 	}
-	return File{}, fmt.Errorf("found no atoll-agent for linux/%s:\n%sbuild it in Atoll's source directory:\n  GOOS=linux GOARCH=%[1]s CGO_ENABLED=0 go build -o %[3]s ./cmd/atoll-agent",
-		arch, &looked, shellWord(filepath.Join(home, ownName)))
+	return File{}, fmt.Errorf("found no %[4]s for linux/%[1]s:\n%[2]sbuild it in Atoll's source directory:\n  GOOS=linux GOARCH=%[1]s CGO_ENABLED=0 go build -o %[3]s ./cmd/%[4]s",
+		arch, &looked, shellWord(filepath.Join(home, ownName)), program)
 }
 
 func elfMachine(arch string) (elf.Machine, error) {

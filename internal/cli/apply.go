@@ -166,6 +166,11 @@ func (a *app) run(ctx context.Context, s *session, w *world.World, p plan.Plan) 
 		if _, err := s.fleet.Agent(s.arch()); err != nil {
 			return []plan.Header{}, err
 		}
+		if s.goal.Spec.Controller.Enabled {
+			if _, err := s.fleet.Atoll(s.arch()); err != nil {
+				return []plan.Header{}, fmt.Errorf("the controller: %w", err)
+			}
+		}
 	}
 	for _, version := range p.Versions {
 		artifacts = append(artifacts, release.For(version, s.goal.Source(w)).All()...)

@@ -15,7 +15,6 @@ import (
 
 	"github.com/atoll-project/atoll/internal/backup"
 	"github.com/atoll-project/atoll/internal/engine"
-	"github.com/atoll-project/atoll/internal/secret"
 	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -34,8 +33,8 @@ func (s *session) backupStore() (*backup.Store, error) {
 	store := &backup.Store{ClusterName: id.Name, ClusterID: id.ClusterID, Key: key, Keep: settings.Keep.Duration, Targets: map[string]backup.Target{}}
 	for name, target := range settings.Targets {
 		if target.S3 != nil {
-			store.Targets[name] = backup.NewS3(*target.S3, func(ref spec.Secret) (string, error) { return secret.Resolve(ref, s.file) })
-		} else {
+			store.Targets[name] = backup.NewS3(*target.S3, s.secret)
+		} else if s.inside == nil {
 			store.Targets[name] = backup.Directory(spec.PathFrom(s.file, target.Directory.Path))
 		}
 	}
@@ -91,7 +90,7 @@ func (a *app) backupCreateCommand() *cobra.Command {
 				if !w.Identity.Value.Born || w.Record.Value == nil || len(via) == 0 {
 					return fmt.Errorf("cluster %s has no control plane that answers; see %s", s.goal.Spec.Name, a.commandLine("status"))
 				}
-				info, err := s.createBackup(ctx, via, w.Record.Value, newestVersion(w, via))
+				info, err := s.createBackup(ctx, via, w.Record.Value, engine.NewestVersion(w, via))
 				if len(info.Targets) == 0 {
 					return err
 				}
@@ -104,21 +103,6 @@ func (a *app) backupCreateCommand() *cobra.Command {
 }
 
 const backupLimit = time.Hour
-
-// newestVersion is the newest Kubernetes that may have written to etcd.
-func newestVersion(w *world.World, controlPlanes []world.Server) string {
-	var newest spec.Version
-	for _, server := range controlPlanes {
-		var version spec.Version
-		if version.UnmarshalText([]byte(w.Machines[server.Tags.Machine].Agent.Value.Kubernetes)) == nil && version.Compare(newest) > 0 {
-			newest = version
-		}
-	}
-	if newest == (spec.Version{}) {
-		return ""
-	}
-	return newest.String()
-}
 
 func byteSize(size int64) string { return fmt.Sprintf("%.1f MiB", float64(size)/(1<<20)) }
 

@@ -21,8 +21,18 @@ func (s *session) observe(ctx context.Context) (*world.World, error) {
 		if agent, err := s.fleet.Agent(arch); err == nil {
 			s.goal.Agents[arch] = agent.SHA256
 		}
+		if s.goal.Spec.Controller.Enabled && !s.goal.Destroy {
+			if atoll, err := s.fleet.Atoll(arch); err == nil {
+				s.goal.Controllers[arch] = atoll.SHA256
+			}
+		}
 	}
-	return s.engine.Observe(ctx, s.goal)
+	s.hashSecrets(ctx)
+	w, err := s.engine.Observe(ctx, s.goal)
+	if err == nil {
+		s.spareReadOnly(ctx, w)
+	}
+	return w, err
 }
 
 // observing makes a command of one that needs the cluster read, and has no plan to show a refusal in.

@@ -38,27 +38,61 @@ func (s *session) newProvider(site string, settings spec.Provider) (provider.Pro
 	route := s.newRoute(settings.SSH.Via)
 	switch {
 	case settings.Local != nil:
-		p, err := local.New(local.Options{Site: site, Spec: *settings.Local, Home: s.home, Cache: s.cache, Command: []string{s.executable, localCloudVerb}})
+		p, err := s.newLocal(site, *settings.Local)
 		return p, route, err
 	case settings.Cloudscale != nil:
 		p := cloudscale.New(cloudscale.Options{
-			Site: site, Spec: *settings.Cloudscale, Accounts: &s.accounts, MoveTime: cloudscale.MoveTime, Mine: s.isMine,
-			Token: func() (string, error) { return secret.Resolve(settings.Cloudscale.Token, s.file) },
+			Site: site, Spec: *settings.Cloudscale, Accounts: s.accounts, MoveTime: cloudscale.MoveTime, Mine: s.isMine,
+			Token: func() (string, error) { return s.secret(settings.Cloudscale.Token) },
 		})
 		route.HostKeys = p.HostKeys
 		return p, route, nil
 	case settings.OpenStack != nil:
-		account := keystone.New(*settings.OpenStack, &s.accounts, os.Getenv)
+		account := keystone.New(*settings.OpenStack, s.accounts, os.Getenv)
+		if s.hand(openStackSecret(site), account.Export); s.inside != nil {
+			account = keystone.Handed(*settings.OpenStack, s.accounts, func() (string, error) { return secret.Handed(openStackSecret(site)) })
+		}
 		return openstack.New(openstack.Options{Site: site, Spec: *settings.OpenStack, Lent: settings.Network.Existing, Account: account, Mine: s.isMine}), route, nil
 	case settings.Static != nil:
-		hosts := &login.Login{
-			User: settings.Static.User, Key: settings.Static.Key, Passphrase: settings.Static.Passphrase, KnownHosts: settings.Static.KnownHosts,
-			Sudo: true, SpecPath: s.file, Ask: s.ask, Via: route.Jump,
+		var addresses []string
+		for _, claim := range plan.Claims(s.goal.Spec) {
+			if claim.Site == site {
+				addresses = append(addresses, unpinned(claim.SSH.String(), claim.HostKey)...)
+			}
 		}
+		hosts := s.newLogin(&login.Login{
+			User: settings.Static.User, Key: settings.Static.Key, Passphrase: settings.Static.Passphrase, KnownHosts: settings.Static.KnownHosts, Sudo: true, Via: route.Jump,
+		}, addresses...)
 		p := &static.Provider{Site: site, Hosts: s.staticHosts, Dial: hosts.Dial}
+		s.closers = append(s.closers, p.Close)
 		return p, fleet.Route{Login: p.Connect}, nil
 	}
 	return nil, route, fmt.Errorf("this Atoll has no %s provider; use a newer one", settings.Kind())
+}
+
+func (s *session) newLocal(site string, settings spec.Local) (*local.Provider, error) {
+	if s.inside == nil {
+		p, err := local.New(local.Options{Site: site, Spec: settings, Home: s.home, Cache: s.cache, Command: []string{s.executable, localCloudVerb}})
+		s.handovers[localSecret] = handover{read: p.Export, constant: true}
+		return p, err
+	}
+	s.hand(localSecret, nil)
+	exported, err := secret.Handed(localSecret)
+	if err != nil {
+		return nil, err
+	}
+	own := s.inside.record.Machines[s.inside.machine]
+	if s.goal.Spec.Providers[own.Site].Local == nil {
+		own = world.Entry{}
+	}
+	return local.Inside(site, settings, exported, own.PrivateAddress)
+}
+
+func unpinned(address, hostKey string) []string {
+	if address == "" || hostKey != "" {
+		return nil
+	}
+	return []string{address}
 }
 
 func (s *session) isMine(clusterID string) bool {
@@ -93,8 +127,9 @@ func (s *session) newRoute(via *spec.Via) fleet.Route {
 			}), err
 		}}
 	}
-	jump := &login.Login{User: cmp.Or(via.User, "root"), Key: via.Key, Passphrase: via.Passphrase, SpecPath: s.file, Ask: s.ask}
 	address, lines := net.JoinHostPort(via.Address, strconv.Itoa(cmp.Or(via.Port, 22))), new(remote.Lines[string])
+	jump := s.newLogin(&login.Login{User: cmp.Or(via.User, "root"), Key: via.Key, Passphrase: via.Passphrase}, unpinned(address, via.HostKey)...)
+	s.closers = append(s.closers, func() { lines.Close(func(string) bool { return true }) })
 	return fleet.Route{Jump: func(ctx context.Context) (*remote.Client, error) {
 		client, err := lines.Get(ctx, address, func(ctx context.Context) (*remote.Client, error) { return jump.Dial(ctx, address, via.HostKey) })
 		if err != nil {
@@ -109,7 +144,7 @@ func (s *session) newZone(name string, settings spec.Zone, providers map[string]
 		return dns.Zone{Name: name, Service: &designate.Service{Zone: name, Account: cloud.Account}}
 	}
 	server := *settings.RFC2136
-	resolve := func() (string, error) { return secret.Resolve(server.Secret, s.file) }
+	resolve := func() (string, error) { return s.secret(server.Secret) }
 	return dns.Zone{Name: name, Service: rfc2136.Service{Zone: name, Settings: server, Secret: resolve}}
 }
 

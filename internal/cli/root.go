@@ -87,7 +87,8 @@ func (a *app) root() *cobra.Command {
 		a.initCommand(), a.validateCommand(), a.schemaCommand(), a.fetchCommand(),
 		a.planCommand(), a.applyCommand(), a.destroyCommand(),
 		a.statusCommand(), a.kubeconfigCommand(), a.machineCommand(), a.imageCommand(),
-		a.backupCommand(), a.recoverCommand(), a.versionCommand(), localCloudCommand(),
+		a.backupCommand(), a.recoverCommand(), a.pauseCommand(), a.resumeCommand(), a.adoptCommand(),
+		a.controllerCommand(), a.ccmCommand(), a.versionCommand(), localCloudCommand(),
 	)
 	return root
 }

@@ -20,8 +20,10 @@ import (
 	"github.com/atoll-project/atoll/internal/engine"
 	"github.com/atoll-project/atoll/internal/etcd"
 	"github.com/atoll-project/atoll/internal/fleet"
+	"github.com/atoll-project/atoll/internal/gitops"
 	"github.com/atoll-project/atoll/internal/identity"
 	"github.com/atoll-project/atoll/internal/kube"
+	"github.com/atoll-project/atoll/internal/login"
 	"github.com/atoll-project/atoll/internal/pki"
 	"github.com/atoll-project/atoll/internal/plan"
 	"github.com/atoll-project/atoll/internal/provider"
@@ -80,18 +82,26 @@ func directory(variable string, usual func() (string, error)) (string, error) {
 
 // session is one spec, wired to everything that acts on its cluster.
 type session struct {
-	accounts cloudhttp.Accounts
+	accounts *cloudhttp.Accounts
 	host
 	// file is the spec's path.
-	file   string
-	etcd   etcd.Cluster
-	goal   *plan.Goal
-	vault  *identity.Vault
-	store  *artifact.Store
-	fleet  *fleet.Fleet
-	engine *engine.Engine
+	file  string
+	vault *identity.Vault
 	// ask prompts for a secret, and is nil with no terminal.
 	ask func(prompt string) (string, error)
+	// inside is nil unless the session is the controller's.
+	inside *inside
+
+	// The rest is set by wire.
+	etcd      etcd.Cluster
+	kube      *kube.API
+	git       *gitops.Repository
+	goal      *plan.Goal
+	store     *artifact.Store
+	fleet     *fleet.Fleet
+	engine    *engine.Engine
+	handovers map[string]handover
+	closers   []func()
 }
 
 // withSession loads the spec and runs a command on its cluster.
@@ -108,15 +118,36 @@ func (a *app) withSpec(cluster *spec.Cluster, run func(*session) error) error {
 	if err != nil {
 		return err
 	}
-	s := &session{
-		host:  h,
-		file:  a.file,
-		goal:  &plan.Goal{Spec: cluster, Atoll: version, Agents: map[string]string{}, DefaultSource: artifact.DefaultSource(cluster.AllLocal() && cluster.Downloads.Mirror == "")},
-		vault: identity.NewVault(a.file, h.home),
-		store: artifact.Open(h.cache, cluster.Downloads.Mirror),
-	}
-	if s.goal.OwnAddresses = ownAddresses(); isTerminal(a.in) && isTerminal(a.log) {
+	s := &session{accounts: &cloudhttp.Accounts{}, host: h, file: a.file, vault: identity.NewVault(a.file, h.home)}
+	if isTerminal(a.in) && isTerminal(a.log) {
 		s.ask = a.askSecret
+	}
+	if err := s.wire(cluster); err != nil {
+		return err
+	}
+	defer s.close()
+	return run(s)
+}
+
+func (s *session) close() {
+	for _, end := range s.closers {
+		end()
+	}
+}
+
+// wire contacts nothing.
+func (s *session) wire(cluster *spec.Cluster) (err error) {
+	s.goal = &plan.Goal{
+		Spec: cluster, Atoll: version, Agents: map[string]string{}, Controllers: map[string]string{}, OwnAddresses: ownAddresses(),
+		DefaultSource: artifact.DefaultSource(cluster.AllLocal() && cluster.Downloads.Mirror == ""),
+	}
+	s.store, s.handovers = artifact.Open(s.cache, cluster.Downloads.Mirror), map[string]handover{}
+	for _, ref := range cluster.ControllerSecrets() {
+		s.hand(ref.Name(), func() (string, error) { return s.secret(ref) })
+	}
+	if git := cluster.Controller.Git; git != nil {
+		_, address := git.SSH()
+		s.git = &gitops.Repository{Git: *git, Login: s.newLogin(&login.Login{}, unpinned(address, git.HostKey)...)}
 	}
 	providers, routes, zones := map[string]provider.Provider{}, map[string]fleet.Route{}, map[string]engine.Zone{}
 	for _, name := range slices.Sorted(maps.Keys(cluster.Providers)) {
@@ -127,21 +158,26 @@ func (a *app) withSpec(cluster *spec.Cluster, run func(*session) error) error {
 	for name, settings := range cluster.DNS {
 		zones[name] = s.newZone(name, settings, providers)
 	}
-	s.fleet = fleet.New(fleet.Options{Keys: s.vault.Keys, Store: s.store, Agent: agentFinder(h.executable), Operator: h.operator, Routes: routes})
-	defer s.fleet.Close()
+	s.fleet = fleet.New(fleet.Options{
+		Keys: s.vault.Keys, Store: s.store, Operator: s.operator, Routes: routes,
+		Agent: programFinder(artifact.FindAgent, s.executable), Atoll: programFinder(artifact.FindAtoll, s.executable),
+		Identity: s.vault.Export, Secret: s.readHandover, Destroying: func() bool { return s.goal.Destroy },
+	})
+	s.closers = append(s.closers, s.fleet.Close)
+	// Atoll itself is in system:masters, because it makes the binding that admins get their rights from.
+	s.kube = kube.New(s.fleet.Tunnel, s.credentials(func(k identity.Keys) pki.Pair { return k.Kubernetes }, "system:masters"))
 	s.etcd = etcd.Cluster{Tunnel: s.fleet.Tunnel, Credentials: s.credentials(func(k identity.Keys) pki.Pair { return k.Etcd })}
 	s.engine = &engine.Engine{
-		Vault:     s.vault,
-		Providers: providers,
-		Zones:     zones,
-		Machines:  s.fleet,
-		// Atoll itself is in system:masters, because it makes the binding that admins get their rights from.
-		Kubernetes: kube.New(s.fleet.Tunnel, s.credentials(func(k identity.Keys) pki.Pair { return k.Kubernetes }, "system:masters")),
+		Vault:      s.vault,
+		Providers:  providers,
+		Zones:      zones,
+		Machines:   s.fleet,
+		Kubernetes: s.kube,
 		Etcd:       s.etcd,
 		Backups:    engineBackups{s},
-		Holder:     fmt.Sprintf("%s, process %d, since %s", h.operator, os.Getpid(), time.Now().Format(time.RFC3339)),
+		Holder:     fmt.Sprintf("%s, process %d, since %s", s.operator, os.Getpid(), time.Now().Format(time.RFC3339)),
 	}
-	return run(s)
+	return nil
 }
 
 func (s *session) credentials(authority func(identity.Keys) pki.Pair, groups ...string) func() (*tls.Config, error) {
@@ -156,11 +192,11 @@ func (s *session) credentials(authority func(identity.Keys) pki.Pair, groups ...
 
 func architectures() []string { return []string{"amd64", "arm64"} }
 
-// agentFinder hashes each agent once.
-func agentFinder(executable string) func(arch string) (artifact.File, error) {
+// programFinder hashes each program once.
+func programFinder(find func(executable, arch string) (artifact.File, error), executable string) func(arch string) (artifact.File, error) {
 	finders := map[string]func() (artifact.File, error){}
 	for _, arch := range architectures() {
-		finders[arch] = sync.OnceValues(func() (artifact.File, error) { return artifact.FindAgent(executable, arch) })
+		finders[arch] = sync.OnceValues(func() (artifact.File, error) { return find(executable, arch) })
 	}
 	return func(arch string) (artifact.File, error) {
 		if find := finders[arch]; find != nil {

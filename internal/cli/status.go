@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/netip"
@@ -27,9 +28,37 @@ type status struct {
 	trafficStatus
 	Certificates *certificateStatus `json:"certificates"`
 	Backups      backupStatus       `json:"backups"`
+	// Controller is null if it is not enabled.
+	Controller *controllerStatus `json:"controller"`
 	// Pending counts the steps of the plan.
 	Pending int         `json:"pending"`
 	Held    []plan.Hold `json:"held"`
+}
+
+type controllerStatus struct {
+	world.ControllerStatus
+	Paused bool `json:"paused"`
+}
+
+func (c *controllerStatus) rows() [][]string {
+	text := "none has led yet"
+	if c.Leader != "" {
+		text = "leads on " + c.Leader
+	}
+	if !c.LastPass.IsZero() {
+		text += ", last pass " + ago(c.LastPass) + " ago"
+	}
+	if c.Commit != "" {
+		text += fmt.Sprintf(", at commit %.12s", c.Commit)
+	}
+	if c.Paused {
+		text = "paused; " + text
+	}
+	rows := [][]string{{"Controller", text}}
+	for _, problem := range c.Problems {
+		rows = append(rows, []string{"", printable(problem)})
+	}
+	return rows
 }
 
 type apiStatus struct {
@@ -98,12 +127,16 @@ func (a *app) statusCommand() *cobra.Command {
 }
 
 func statusOf(goal *plan.Goal, w *world.World, p plan.Plan) status {
+	goal = goal.Effective(w)
 	health := plan.Assess(goal, w, time.Now())
 	st := status{
 		Name: goal.Spec.Name, ID: w.Identity.Value.ClusterID, Healthy: health.Healthy,
 		API:      apiStatus{URL: apiURL(w), Ready: w.API.Is == world.Present},
 		Machines: machinesOf(goal, w, health), Etcd: etcdStatus{Members: []memberStatus{}},
 		Pending: len(p.Steps), Held: p.Held, trafficStatus: trafficOf(goal.Spec, w, health),
+	}
+	if goal.Spec.Controller.Enabled && w.Record.Value != nil {
+		st.Controller = &controllerStatus{*cmp.Or(w.API.Value.Controller, &world.ControllerStatus{Problems: []string{}}), w.Record.Value.Paused}
 	}
 	for _, m := range w.Etcd.Value.Members {
 		st.Etcd.Members = append(st.Etcd.Members, memberStatus{Name: m.Name, Healthy: m.Problem == "", Leader: m.Leader, Learner: m.Learner, Problem: m.Problem})
@@ -181,6 +214,9 @@ func (a *app) printStatus(st status) {
 		last += ", as far as is known: " + st.Backups.Problem
 	}
 	rows = append(rows, []string{"Last backup", last})
+	if st.Controller != nil {
+		rows = append(rows, st.Controller.rows()...)
+	}
 	if st.Pending > 0 {
 		rows = append(rows, []string{"Pending", spec.Counted(st.Pending, "step") + "; see " + a.commandLine("plan")})
 	}

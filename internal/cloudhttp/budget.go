@@ -5,6 +5,7 @@ package cloudhttp
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -23,6 +24,7 @@ type Limits struct {
 type Budget struct {
 	limiter *rate.Limiter
 	writes  *semaphore.Weighted
+	spent   atomic.Int64
 
 	mu     sync.Mutex
 	resume time.Time
@@ -66,6 +68,7 @@ func (b *Budget) take(ctx context.Context, write bool) (release func(), err erro
 		release()
 		return nil, err
 	}
+	b.spent.Add(1)
 	return release, nil
 }
 
@@ -86,4 +89,14 @@ func (a *Accounts) Budget(account string, l Limits) *Budget {
 		a.budgets[account] = NewBudget(l)
 	}
 	return a.budgets[account]
+}
+
+// Requests counts those of all accounts so far.
+func (a *Accounts) Requests() (total int64) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	for _, b := range a.budgets {
+		total += b.spent.Load()
+	}
+	return total
 }

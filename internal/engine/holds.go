@@ -107,6 +107,9 @@ func (r *run) readInBackground(ctx context.Context, subject world.Subject) {
 			if subject.Kind == world.OfMachine || subject.Kind == world.OfSite {
 				gap *= 3
 			}
+			if subject.Kind == world.OfSite && r.keeper != nil {
+				gap = max(gap, time.Since(r.lastProgress))
+			}
 			r.due[subject] = time.Now().Add(gap)
 			if ctx.Err() == nil {
 				r.w.FoldRead(started, facts...)

@@ -5,15 +5,20 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
+	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/wait"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
 // errMoved stops a run whose plan was made from a cluster that has changed since.
 func errMoved(what string) error {
-	return fmt.Errorf("%s has been changed by another run since this one read it; run the command again", what)
+	return fmt.Errorf("%s %w", what, ErrMoved)
 }
+
+// ErrMoved ends the message of errMoved.
+var ErrMoved = errors.New("has been changed by another run since this one read it; run the command again")
 
 // lockFiles takes the lock beside the spec, and checks that the files there are still as they were read.
 func (r *run) lockFiles(ctx context.Context) (unlock func(), err error) {
@@ -49,7 +54,7 @@ func (r *run) checkFiles(ctx context.Context) error {
 // has only now become so, in which case what was read before may be out of date.
 func (r *run) lockCluster(ctx context.Context) (first bool, err error) {
 	switch {
-	case !r.w.Identity.Value.Born:
+	case !r.w.Identity.Value.Born || r.rescuing():
 		return false, nil
 	case r.goal.Destroy && !r.locked:
 		// A machine that does not answer must not keep its cluster from being destroyed.
@@ -65,9 +70,27 @@ func (r *run) lockCluster(ctx context.Context) (first bool, err error) {
 		}); err != nil {
 			return false, err
 		}
+		if err := r.catchUp(ctx); err != nil {
+			return false, err
+		}
 	}
 	first, r.locked = !r.locked, true
 	return first, nil
+}
+
+// catchUp goes on from a record that the controller has written while the plan was being read, if its spec is the same.
+func (r *run) catchUp(ctx context.Context) error {
+	if !r.overtaken {
+		return nil
+	}
+	before := r.w.Record.Value
+	r.overtaken = false
+	r.read(ctx, r.goal, r.w, r.sites())
+	r.w.Fold(world.RecordSeen{Record: r.ReadRecord(ctx, r.goal, r.w)})
+	if now := r.w.Record; now.Is != world.Present || now.Value.Generation != before.Generation || now.Value.Rebuild != before.Rebuild {
+		return errMoved("the record")
+	}
+	return nil
 }
 
 // gatherVotes returns the voters once a majority of their votes is held.
@@ -95,6 +118,9 @@ func (r *run) gatherVotes(ctx context.Context) ([]world.Server, error) {
 		return voters, nil
 	}
 	if locked, ok := errors.AsType[LockedError](err); ok {
+		if strings.HasPrefix(locked.Holder, nodedoc.ControllerHolder) && r.keeper == nil {
+			return nil, locked
+		}
 		return nil, wait.Final(locked)
 	}
 	return nil, errors.Join(fmt.Errorf("too few of its %d machines answer; bring them back and run the command again", len(voters)), err)
@@ -118,16 +144,18 @@ func (r *run) takeVotes(ctx context.Context, servers []world.Server) []error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, readLimit)
 	defer cancel()
-	votes := make([]Vote, len(servers))
+	votes, newer := make([]Vote, len(servers)), make([]bool, len(servers))
+	mayCatchUp := r.keeper == nil && !r.locked && !r.w.Unsaved() && r.w.Identity.Value.Born
 	errs := each(servers, func(i int, server world.Server) error {
 		vote, revision, err := r.Machines.Lock(ctx, server, r.Holder)
-		if err == nil && revision > known && !r.goal.Destroy {
+		if newer[i] = err == nil && revision > known && !r.goal.Destroy; newer[i] && !mayCatchUp {
 			vote.Release()
 			return newerRecordError{}
 		}
 		votes[i] = vote
 		return err
 	})
+	r.overtaken = r.overtaken || (mayCatchUp && slices.Contains(newer, true))
 	for i, server := range servers {
 		if r.refused[server.ID] = errs[i] != nil; errs[i] == nil {
 			r.votes[server.ID] = votes[i]

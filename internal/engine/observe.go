@@ -72,21 +72,19 @@ func (e *Engine) sites() []world.Subject {
 	return sites
 }
 
+func (*Engine) zones(goal *plan.Goal, w *world.World) (zones []world.Subject) {
+	for _, zone := range plan.Zones(goal, w) {
+		zones = append(zones, world.Subject{Kind: world.OfZone, Name: zone})
+	}
+	return zones
+}
+
 func (e *Engine) readCluster(ctx context.Context, goal *plan.Goal, w *world.World) {
-	var zones []world.Subject
-	for _, zone := range slices.Sorted(maps.Keys(e.Zones)) {
-		if slices.Contains(w.Identity.Value.Zones, zone) || (!goal.Destroy && len(goal.Spec.NamesIn(zone)) > 0) {
-			zones = append(zones, world.Subject{Kind: world.OfZone, Name: zone})
-		}
-	}
-	if goal.Destroy {
-		e.read(ctx, goal, w, zones)
-		return
-	}
-	if w.Record.Is == world.Unknown {
+	if w.Record.Is == world.Unknown && !goal.Destroy {
 		e.read(ctx, goal, w, []world.Subject{{Kind: world.OfRecord}})
 	}
-	if goal.InfrastructureOnly {
+	zones := e.zones(goal, w)
+	if goal.Destroy || goal.InfrastructureOnly {
 		e.read(ctx, goal, w, zones)
 		return
 	}
@@ -123,7 +121,7 @@ func (e *Engine) reader(goal *plan.Goal, w *world.World, subject world.Subject) 
 	case world.OfRecord:
 		read = e.recordReader(w)
 	case world.OfMachine:
-		read = e.agentReader(w, subject.Name)
+		read, limit = e.agentReader(w, subject.Name), machineLimit(goal, subject.Name)
 	case world.OfZone:
 		read = e.zoneReader(goal, w, subject.Name)
 	case world.OfEtcd:
@@ -153,9 +151,9 @@ func (e *Engine) siteReader(goal *plan.Goal, site string) reader {
 }
 
 func (e *Engine) zoneReader(goal *plan.Goal, w *world.World, zone string) reader {
-	clusterID := w.Identity.Value.ClusterID
+	clusterID, wanted := w.Identity.Value.ClusterID, goal.Effective(w).Spec.NamesIn(zone)
 	return func(ctx context.Context) []world.Fact {
-		return []world.Fact{world.ZoneRead{Zone: zone, Names: seen(e.Zones[zone].Read(ctx, clusterID, goal.Spec.NamesIn(zone)))}}
+		return []world.Fact{world.ZoneRead{Zone: zone, Names: seen(e.Zones[zone].Read(ctx, clusterID, wanted))}}
 	}
 }
 

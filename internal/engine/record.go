@@ -109,6 +109,7 @@ func (r *run) save(ctx context.Context) error {
 	record := r.w.Record.Value.Clone()
 	record.Revision++
 	record.Written, record.Atoll = time.Now().UTC(), r.goal.Atoll
+	r.handOver(record)
 	var err error
 	if r.w.Identity.Value.Born && !r.homeless() {
 		err = r.storeOnControlPlane(ctx, record)

@@ -22,6 +22,8 @@ type run struct {
 	w        *world.World
 	planner  *plan.Planner
 	observer Observer
+	// keeper is nil unless the run is the controller's.
+	keeper Keeper
 	// approved holds the steps that the operator has seen.
 	approved map[approval]bool
 	// blind is set if the plan could not read the record, and so said that there may be more to do.
@@ -44,6 +46,8 @@ type run struct {
 	refused map[string]bool
 	// attempted is the highest revision that this run has tried to store.
 	attempted int64
+	// overtaken is set if the record was written between this run's reading it and its lock.
+	overtaken bool
 }
 
 type approval struct {
@@ -54,10 +58,8 @@ type approval struct {
 // Apply runs the planner's loop until the goal is met or only holds are left that
 // will not clear. w is what Observe returned, and approved what was predicted from it.
 func (e *Engine) Apply(ctx context.Context, goal *plan.Goal, w *world.World, approved plan.Plan, observer Observer) error {
-	r := &run{
-		Engine: e, goal: goal, w: w, planner: plan.NewPlanner(goal), observer: observer, approved: map[approval]bool{}, blind: w.Record.Is == world.Unknown,
-		news: make(chan func()), runs: map[string]int{}, watches: newWatches(), votes: map[string]Vote{}, refused: map[string]bool{},
-	}
+	r := e.newRun(w, observer)
+	r.goal, r.planner = goal, plan.NewPlanner(goal)
 	for _, step := range approved.Steps {
 		r.approved[approval{step.Title(), step.Destructive}] = true
 		r.approved[approval{step.Prelude, false}] = true
@@ -75,10 +77,20 @@ func (e *Engine) Apply(ctx context.Context, goal *plan.Goal, w *world.World, app
 		return err
 	}
 	defer unlock()
-	defer r.unlockCluster()
+	return r.run(ctx)
+}
 
+func (e *Engine) newRun(w *world.World, observer Observer) *run {
+	return &run{
+		Engine: e, w: w, observer: observer, approved: map[approval]bool{}, blind: w.Record.Is == world.Unknown,
+		news: make(chan func()), runs: map[string]int{}, watches: newWatches(), votes: map[string]Vote{}, refused: map[string]bool{},
+	}
+}
+
+func (r *run) run(ctx context.Context) error {
+	defer r.unlockCluster()
 	working, stop := context.WithCancel(ctx)
-	err = r.loop(working)
+	err := r.loop(working)
 	stop()
 	for r.steps+r.reading > 0 {
 		(<-r.news)()
@@ -93,9 +105,11 @@ func (e *Engine) Apply(ctx context.Context, goal *plan.Goal, w *world.World, app
 }
 
 func (r *run) loop(ctx context.Context) error {
-	for ctx.Err() == nil {
+	for r.steer(ctx); ctx.Err() == nil; r.steer(ctx) {
 		steps, holds := r.planner.Next(r.w, time.Now())
-		r.observer.Round(holds, r.planner.Phase)
+		if r.observer.Round(holds, r.planner.Phase); r.keeper != nil {
+			r.keeper.Planned(r.planner)
+		}
 		if len(steps) > 0 {
 			if err := r.start(ctx, steps); err != nil {
 				return err
@@ -107,8 +121,12 @@ func (r *run) loop(ctx context.Context) error {
 			return err
 		}
 		deadline := r.deadline(holds)
-		if r.steps == 0 && !time.Now().Before(deadline) {
-			if r.confirmed || len(r.failures) > 0 {
+		if latest := r.lastProgress.Add(standingPatience); r.keeper != nil && latest.Before(deadline) {
+			deadline = latest
+		}
+		// What the controller was told to read may yet show work.
+		if r.steps == 0 && !time.Now().Before(deadline) && (r.keeper == nil || r.reading == 0 || !deadline.IsZero()) {
+			if r.confirmed || len(r.failures) > 0 || r.keeper != nil {
 				return held(holds)
 			}
 			// The verdict is given on a fresh read of everything, as the next plan's will be.
@@ -135,6 +153,7 @@ func (r *run) awaitNews(ctx context.Context, nextRead time.Duration) {
 	case fold := <-r.news:
 		fold()
 	case <-timer.C:
+	case <-r.wake():
 	case <-ctx.Done():
 	}
 	for {
@@ -149,7 +168,8 @@ func (r *run) awaitNews(ctx context.Context, nextRead time.Duration) {
 
 // start launches the steps, unless it first has to read something that may change them.
 func (r *run) start(ctx context.Context, steps []plan.Step) error {
-	if first, err := r.lockCluster(ctx); err != nil || first {
+	// For the controller an unchanged record shows that nobody has written, and its reads are on a budget.
+	if first, err := r.lockCluster(ctx); err != nil || (first && r.keeper == nil) {
 		if first {
 			r.readAll(ctx)
 		}
@@ -158,7 +178,8 @@ func (r *run) start(ctx context.Context, steps []plan.Step) error {
 	var stale []world.Subject
 	for _, step := range steps {
 		for _, subject := range step.Header().Recheck {
-			if !slices.Contains(stale, subject) {
+			// A rescue has only just read everything.
+			if !r.rescuing() && !slices.Contains(stale, subject) {
 				stale = append(stale, subject)
 			}
 		}
@@ -188,11 +209,15 @@ func (r *run) admit(h plan.Header) bool {
 	var err error
 	buys := h.Kind == plan.KindMachine && h.Action == plan.Create
 	switch r.runs[h.Key()]++; {
+	case r.runs[h.Key()] > plan.MaxRuns:
+		err = fmt.Errorf("it has run %d times and is needed again (%s); find what keeps undoing it", plan.MaxRuns, h.Reason)
+	case r.keeper != nil:
+		if err = r.keeper.Admit(h); err == nil {
+			return true
+		}
 	case (h.Destructive || (buys && !r.blind)) && !r.approved[approval{h.Title(), h.Destructive}],
 		h.Prelude != "" && !r.approved[approval{h.Prelude, true}] && !r.approved[approval{h.Prelude, false}]:
 		err = fmt.Errorf("it was not in the plan that was approved (%s); run apply to review it", h.Reason)
-	case r.runs[h.Key()] > plan.MaxRuns:
-		err = fmt.Errorf("it has run %d times and is needed again (%s); find what keeps undoing it", plan.MaxRuns, h.Reason)
 	default:
 		return true
 	}

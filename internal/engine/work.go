@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/atoll-project/atoll/internal/plan"
@@ -47,6 +48,14 @@ func (r *run) work(step plan.Step) work {
 		return r.createServer(s)
 	case plan.StartServer:
 		return r.startServer(s, progress)
+	case plan.RestartServer:
+		return r.expecting(s, func(ctx context.Context) error {
+			restarter, can := r.Providers[s.Server.Tags.Owner.Site].(provider.Restarter)
+			if !can {
+				return errors.New("its provider cannot do that; restart it by hand")
+			}
+			return restarter.RestartServer(ctx, s.Server.Tags.Owner, s.Server.ID)
+		})
 	case plan.DeleteServer:
 		r.Machines.Part(s.Server)
 		return r.expecting(s, func(ctx context.Context) error {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/atoll-project/atoll/internal/nodedoc"
 	"github.com/atoll-project/atoll/internal/plan"
+	"github.com/atoll-project/atoll/internal/spec"
 	"github.com/atoll-project/atoll/internal/world"
 )
 
@@ -60,4 +61,19 @@ func (r *run) takeBackup(s plan.TakeBackup, progress func(string)) work {
 		}
 		return err
 	})
+}
+
+// NewestVersion is the newest Kubernetes that may have written to etcd.
+func NewestVersion(w *world.World, controlPlanes []world.Server) string {
+	var newest spec.Version
+	for _, server := range controlPlanes {
+		var version spec.Version
+		if version.UnmarshalText([]byte(w.Machines[server.Tags.Machine].Agent.Value.Kubernetes)) == nil && version.Compare(newest) > 0 {
+			newest = version
+		}
+	}
+	if newest == (spec.Version{}) {
+		return ""
+	}
+	return newest.String()
 }

@@ -56,12 +56,19 @@ func (f *Fleet) supply(ctx context.Context, d *engine.Delivery, progress func(st
 		if origin == "" || (held && (!isCertificate || !d.Renew)) {
 			return nil
 		}
-		file, isBlob, err := f.blob(ctx, node.Supplies[origin], last.Host.Arch, progress)
+		file, isBlob, err := f.blob(ctx, origin, node.Supplies[origin], last.Host.Arch, progress)
 		if isBlob {
 			*blob, blobs = file.SHA256, append(blobs, file)
 			return err
 		}
-		text, err := secretOf(keys, node.Supplies[origin])
+		var text string
+		if name, handed := node.Supplies[origin].(render.Secret); handed {
+			text, err = f.handed(ctx, string(name), d.Donors)
+		} else if node.Supplies[origin] == render.AllKeys {
+			text, err = f.Identity()
+		} else {
+			text, err = secretOf(keys, node.Supplies[origin])
+		}
 		*secret = []byte(text)
 		return err
 	}
@@ -81,12 +88,19 @@ func (f *Fleet) supply(ctx context.Context, d *engine.Delivery, progress func(st
 }
 
 // blob gives a file with no Path for a loaded image that is not in this host's cache.
-func (f *Fleet) blob(ctx context.Context, supply render.Supply, arch string, progress func(string)) (file artifact.File, isBlob bool, err error) {
+func (f *Fleet) blob(ctx context.Context, origin string, supply render.Supply, arch string, progress func(string)) (file artifact.File, isBlob bool, err error) {
 	switch supply := supply.(type) {
 	case render.Download:
+		if f.Installed != nil {
+			if file, found := f.Installed(origin, arch); found {
+				return file, true, nil
+			}
+		}
 		file, err = f.Store.Get(ctx, release.Artifact(supply), arch, func(e artifact.Event) { progress("fetching " + e.Name) })
 	case render.Agent:
 		file, err = f.Agent(arch)
+	case render.Atoll:
+		file, err = f.Atoll(arch)
 	case render.LoadedImage:
 		file, _ = f.Store.Blob(supply.SHA256)
 		file.SHA256 = supply.SHA256
@@ -94,6 +108,25 @@ func (f *Fleet) blob(ctx context.Context, supply render.Supply, arch string, pro
 		return file, false, nil
 	}
 	return file, true, err
+}
+
+// handed copies a secret that this host cannot read from a machine that has it.
+func (f *Fleet) handed(ctx context.Context, name string, donors []world.Server) (string, error) {
+	text, err := f.Secret(ctx, name)
+	for _, donor := range donors {
+		if err == nil {
+			break
+		}
+		if client, unreachable := f.Connect(ctx, donor); unreachable == nil {
+			if copied, missing := call(ctx, client, "cat "+nodedoc.SecretPath(name), nil, nil); missing == nil {
+				return string(copied), nil
+			}
+		}
+	}
+	if err != nil {
+		return "", fmt.Errorf("the controller's copy of a secret: %w", err)
+	}
+	return text, nil
 }
 
 func secretOf(keys identity.Keys, supply render.Supply) (string, error) {

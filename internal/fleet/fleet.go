@@ -34,8 +34,17 @@ const (
 type Options struct {
 	Keys  func() (identity.Keys, error)
 	Store *artifact.Store
-	// Agent finds the agent's program for an architecture.
-	Agent func(arch string) (artifact.File, error)
+	// Agent and Atoll find those programs for an architecture. A file with no Path is copied from another machine.
+	Agent, Atoll func(arch string) (artifact.File, error)
+	// Installed, if set, finds a download among this machine's own programs, by its origin.
+	Installed func(origin, arch string) (artifact.File, bool)
+	// Identity and Secret give what the controller is handed.
+	Identity func() (string, error)
+	Secret   func(ctx context.Context, name string) (string, error)
+	// Destroying reports whether taking the lock is to halt the controller.
+	Destroying func() bool
+	// Shortcut, if set, gives an address to dial a server at with no route, or an invalid one.
+	Shortcut func(world.Server) netip.Addr
 	// Operator names who logs in, in the machines' logs.
 	Operator string
 	// Routes is by site.
@@ -96,12 +105,19 @@ func (f *Fleet) dial(ctx context.Context, server world.Server, initial []ssh.Pub
 	if err != nil {
 		return nil, err
 	}
-	via, err := f.via(ctx, server)
-	if err != nil {
-		return nil, err
+	var via *remote.Client
+	var address netip.Addr
+	if f.Shortcut != nil {
+		address = f.Shortcut(server)
+	}
+	if !address.IsValid() {
+		if via, err = f.via(ctx, server); err != nil {
+			return nil, err
+		}
+		address = server.Reach()
 	}
 	return remote.Dial(ctx, remote.Target{
-		Address: netip.AddrPortFrom(server.Reach(), sshPort).String(),
+		Address: netip.AddrPortFrom(address, sshPort).String(),
 		Via:     via,
 		User:    "root",
 		Signers: []ssh.Signer{signer},

@@ -64,7 +64,7 @@ func (f *Fleet) Lock(ctx context.Context, server world.Server, holder string) (e
 		err := client.Run(v.life, remote.Command{Line: agent + " lock", Stdin: stdin, Stdout: stdout, Stderr: stderr})
 		v.end(errors.Join(errors.New("the machine ended the lock"), stderr.explain(err)))
 	}()
-	reply, err := v.exchange(ctx, nodedoc.LockRequest{Holder: holder})
+	reply, err := v.exchange(ctx, nodedoc.LockRequest{Holder: holder, Halt: f.Destroying()})
 	if err == nil && reply.HeldBy != "" {
 		err = engine.LockedError{Holder: reply.HeldBy}
 	}

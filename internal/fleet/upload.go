@@ -83,7 +83,7 @@ func (f *Fleet) relay(ctx context.Context, to *remote.Client, sum string, donors
 		}
 		failures = append(failures, fmt.Errorf("from %s: %w", donor.Tags.Machine, err))
 	}
-	return errors.Join(append([]error{fmt.Errorf("image archive %.12s is neither in the cache nor on a control-plane machine; run atoll image load again", sum)}, failures...)...)
+	return errors.Join(append([]error{fmt.Errorf("the image archive or program %.12s is neither in the cache nor on a control-plane machine; run atoll image load or atoll apply again", sum)}, failures...)...)
 }
 
 // meter reports an upload at every tenth of it.

@@ -25,16 +25,20 @@ const computeVersion = "2.52"
 
 // Account is one region of one project. It is safe for concurrent use.
 type Account struct {
-	settings spec.OpenStack
-	accounts *cloudhttp.Accounts
-	env      environment
+	settings    spec.OpenStack
+	accounts    *cloudhttp.Accounts
+	credentials func() (credentials, error)
 	// session holds the one value, which is nil until a login has succeeded.
 	session chan *Session
 }
 
 // New does no I/O, so that a command that needs no cloud needs no credentials. env is os.Getenv, or what stands for it.
 func New(settings spec.OpenStack, accounts *cloudhttp.Accounts, env func(string) string) *Account {
-	a := &Account{settings, accounts, env, make(chan *Session, 1)}
+	return newAccount(settings, accounts, func() (credentials, error) { return environment(env).credentials(settings.Cloud, settings.Region) })
+}
+
+func newAccount(settings spec.OpenStack, accounts *cloudhttp.Accounts, find func() (credentials, error)) *Account {
+	a := &Account{settings, accounts, find, make(chan *Session, 1)}
 	a.session <- nil
 	return a
 }
@@ -65,7 +69,7 @@ func (a *Account) Session(ctx context.Context) (s *Session, err error) {
 func isLogin(address string) bool { return strings.HasSuffix(address, "/auth/tokens") }
 
 func (a *Account) login(ctx context.Context) (*Session, error) {
-	c, err := a.env.credentials(a.settings.Cloud, a.settings.Region)
+	c, err := a.credentials()
 	if err != nil {
 		return nil, err
 	}

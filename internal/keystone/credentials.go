@@ -24,9 +24,10 @@ const largestFile = 1 << 20
 
 // credentials is what OpenStack's own client would log in with.
 type credentials struct {
-	auth  gophercloud.AuthOptions
-	where gophercloud.EndpointOpts
-	tls   *tls.Config
+	auth   gophercloud.AuthOptions
+	where  gophercloud.EndpointOpts
+	tls    *tls.Config
+	caFile string
 	// source says where they were found.
 	source string
 }
@@ -44,6 +45,9 @@ func (env environment) credentials(cloud, region string) (c credentials, err err
 		return c, err
 	}
 	options := []clouds.ParseOption{clouds.WithCloudName("it"), clouds.WithCloudsYAML(asFile(entry)), clouds.WithSecureYAML(asFile(secure))}
+	if c.caFile = cmp.Or(env("OS_CACERT"), secure.CACertFile, entry.CACertFile); strings.HasPrefix(c.caFile, "~/") {
+		c.caFile = filepath.Join(env("HOME"), c.caFile[2:])
+	}
 	if region != "" {
 		options = append(options, clouds.WithRegion(region))
 	}

@@ -115,6 +115,15 @@ func (a *API) ready(ctx context.Context, via []world.Server) (*client, world.Ser
 	return nil, world.Server{}, errors.Join(failures...)
 }
 
+// Client is for the work that has no step.
+func (a *API) Client(ctx context.Context, via []world.Server) (kubernetes.Interface, error) {
+	c, _, err := a.ready(ctx, via)
+	if err != nil {
+		return nil, err
+	}
+	return c.typed, nil
+}
+
 // write repeats a request that is safe to repeat, through conflicts and API servers that restart.
 func (a *API) write(ctx context.Context, via []world.Server, what string, request func(context.Context, *client) error) error {
 	return wait.For(ctx, "the API to "+what, writeLimit, func(ctx context.Context) error {

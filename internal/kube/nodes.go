@@ -3,12 +3,15 @@ package kube
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"maps"
+	"net/netip"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/atoll-project/atoll/internal/world"
 )
@@ -16,6 +19,9 @@ import (
 // ownedAnnotation lists the labels and taints that Atoll has set on a Node, so
 // that it removes its own and leaves everybody else's.
 const ownedAnnotation = "atoll/owned"
+
+// UninitializedTaint is what a kubelet registers with if it leaves its addresses to others.
+const UninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 
 type owned struct {
 	Format int      `json:"format"`
@@ -34,7 +40,7 @@ func ownedOn(node *corev1.Node) owned {
 func taintID(taint corev1.Taint) string { return taint.Key + ":" + string(taint.Effect) }
 
 func (o owned) hasTaint(taint corev1.Taint) bool {
-	return taint.Key == world.JoiningTaint || slices.Contains(o.Taints, taintID(taint))
+	return taint.Key == world.JoiningTaint || taint.Key == UninitializedTaint || slices.Contains(o.Taints, taintID(taint))
 }
 
 func (c *client) nodes(ctx context.Context) (map[string]world.Node, error) {
@@ -54,7 +60,7 @@ func describe(node *corev1.Node) world.Node {
 		Problem: "the kubelet has not reported yet",
 		Version: strings.TrimPrefix(node.Status.NodeInfo.KubeletVersion, "v"),
 		Cordon:  cordonOf(node),
-		Own:     metav1.HasAnnotation(node.ObjectMeta, ownedAnnotation) || slices.ContainsFunc(node.Spec.Taints, owned{}.hasTaint),
+		Own:     metav1.HasAnnotation(node.ObjectMeta, ownedAnnotation) || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Key == world.JoiningTaint }),
 		BootID:  node.Status.NodeInfo.BootID,
 		Marks:   world.Marks{Labels: map[string]string{}, PodCIDR: node.Spec.PodCIDR},
 	}
@@ -64,6 +70,14 @@ func describe(node *corev1.Node) world.Node {
 			if seen.Ready = condition.Status == corev1.ConditionTrue; seen.Ready {
 				seen.Problem = ""
 			}
+		}
+	}
+	for _, address := range node.Status.Addresses {
+		switch ip, _ := netip.ParseAddr(address.Address); address.Type {
+		case corev1.NodeInternalIP:
+			seen.Marks.InternalIP = ip
+		case corev1.NodeExternalIP:
+			seen.Marks.ExternalIP = ip
 		}
 	}
 	own := ownedOn(node)
@@ -80,8 +94,26 @@ func describe(node *corev1.Node) world.Node {
 	return seen
 }
 
-// Mark gives a Node its labels, taints and pod range in one write.
+// Addresses lists a Node's as its status has them.
+func Addresses(hostname string, internal, external netip.Addr) (addresses []corev1.NodeAddress) {
+	if internal.IsValid() {
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeInternalIP, Address: internal.String()})
+	}
+	if external.IsValid() {
+		addresses = append(addresses, corev1.NodeAddress{Type: corev1.NodeExternalIP, Address: external.String()})
+	}
+	return append(addresses, corev1.NodeAddress{Type: corev1.NodeHostName, Address: hostname})
+}
+
+// Mark gives a Node its addresses, and then its labels, taints and pod range in one write.
 func (a *API) Mark(ctx context.Context, via []world.Server, name string, marks world.Marks) (world.Node, error) {
+	if err := a.write(ctx, via, "set the Node's addresses", func(ctx context.Context, c *client) error {
+		addresses, _ := json.Marshal(Addresses(name, marks.InternalIP, marks.ExternalIP)) // Plain data always marshals.
+		_, err := c.typed.CoreV1().Nodes().Patch(ctx, name, types.MergePatchType, fmt.Appendf(nil, `{"status": {"addresses": %s}}`, addresses), metav1.PatchOptions{FieldManager: fieldManager}, "status")
+		return err
+	}); err != nil {
+		return world.Node{}, err
+	}
 	return a.updateNode(ctx, via, name, func(node *corev1.Node) { setMarks(node, marks) })
 }
 

@@ -32,6 +32,10 @@ func (a *API) Read(ctx context.Context, via []world.Server, addons []render.Addo
 		api.DNSReady = api.DNSProblem == ""
 		return err
 	})
+	group.Go(func() (err error) {
+		api.Controller, err = ReadStatus(ctx, c.typed)
+		return err
+	})
 	for i, addon := range addons {
 		group.Go(func() (err error) {
 			states[i], err = c.addonState(ctx, addon)

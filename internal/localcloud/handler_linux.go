@@ -36,8 +36,12 @@ func newHandler(c *cloud.Cloud, token string) http.Handler {
 		answer(w, c.HostKeys(r.PathValue("id")), nil)
 	})
 	mux.HandleFunc("POST "+api.GatewaysPath, withBody(c.PutGateway))
+	mux.HandleFunc("POST "+api.AccessPath, withBody(c.Access))
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+		is := func(token string) bool {
+			return token != "" && subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) == 1
+		}
+		if !is(token) && !is(c.InsideToken()) {
 			refuse(w, api.Errorf(api.Unauthorized, "the token is not this cloud's"))
 			return
 		}

@@ -85,8 +85,14 @@ func runServer(ctx context.Context, self process.Program, dir state.Dir, ready f
 		return err
 	}
 	server := &http.Server{Handler: newHandler(machinery, endpoint.Token), ReadHeaderTimeout: headerLimit}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
+	inside, err := machinery.ListenInside(ctx)
+	if err != nil {
+		return fmt.Errorf("listen for the machines: %w", err)
+	}
+	failed := make(chan error, 2)
+	for _, l := range []net.Listener{listener, inside} {
+		go func() { failed <- server.Serve(l) }()
+	}
 	ready()
 
 	idle := time.AfterFunc(idleLimit, machinery.RetireIfEmpty)

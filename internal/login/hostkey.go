@@ -1,12 +1,14 @@
 package login
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"net"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"golang.org/x/crypto/ssh"
@@ -16,8 +18,13 @@ import (
 	"github.com/atoll-project/atoll/internal/spec"
 )
 
-// verifyBy sets how a target's host key is checked. A key is never trusted on first use.
-func (l *Login) verifyBy(target *remote.Target, hostKey string) error {
+// VerifyBy sets how a target's host key is checked. A key is never trusted on first use.
+func (l *Login) VerifyBy(target *remote.Target, hostKey string) (err error) {
+	if hostKey == "" && l.Pinned != nil {
+		if hostKey, err = l.Pinned(target.Address); err != nil {
+			return err
+		}
+	}
 	fingerprint := strings.TrimSpace(hostKey)
 	if fingerprint == "" {
 		return l.verifyByKnownHosts(target)
@@ -48,7 +55,8 @@ func algorithmsOf(key ssh.PublicKey) []string {
 	return []string{key.Type()}
 }
 
-func (l *Login) verifyByKnownHosts(target *remote.Target) error {
+// knownHosts also returns the keys that are on file for an address.
+func (l *Login) knownHosts(address string) (check func(ssh.PublicKey) error, onFile []knownhosts.KnownKey, err error) {
 	var files []string
 	home, _ := os.UserHomeDir()
 	for _, path := range []string{filepath.Join(home, ".ssh", "known_hosts"), "/etc/ssh/ssh_known_hosts"} {
@@ -61,15 +69,38 @@ func (l *Login) verifyByKnownHosts(target *remote.Target) error {
 	}
 	known, err := knownhosts.New(files...)
 	if err != nil {
-		return fmt.Errorf("%w; correct that file, or give the host's key under hostKey", err)
+		return nil, nil, fmt.Errorf("%w; correct that file, or give the host's key under hostKey", err)
 	}
-	check := func(key ssh.PublicKey) error { return known(target.Address, &net.TCPAddr{}, key) }
-	// A host has a key of each type, and must be asked for one that is on file. A key that matches none lists them.
+	check = func(key ssh.PublicKey) error { return known(address, &net.TCPAddr{}, key) }
+	// A key that matches none lists them.
 	nobody, _ := ssh.NewPublicKey(make(ed25519.PublicKey, ed25519.PublicKeySize))
-	if onFile, ok := errors.AsType[*knownhosts.KeyError](check(nobody)); ok {
-		for _, entry := range onFile.Want {
-			target.HostKeyAlgorithms = append(target.HostKeyAlgorithms, algorithmsOf(entry.Key)...)
-		}
+	if mismatch, ok := errors.AsType[*knownhosts.KeyError](check(nobody)); ok {
+		onFile = mismatch.Want
+	}
+	return check, onFile, nil
+}
+
+// KnownKey returns a key that known_hosts has for an address, the same one whatever their order there.
+func (l *Login) KnownKey(address string) (string, error) {
+	_, onFile, err := l.knownHosts(address)
+	if len(onFile) == 0 {
+		return "", cmp.Or(err, fmt.Errorf("known_hosts does not have %s; give its key under hostKey", address))
+	}
+	preferred := slices.MaxFunc(onFile, func(a, b knownhosts.KnownKey) int {
+		rank := func(k knownhosts.KnownKey) string { return strings.Replace(k.Key.Type(), ssh.KeyAlgoED25519, "z", 1) }
+		return cmp.Compare(rank(a), rank(b))
+	})
+	return string(ssh.MarshalAuthorizedKey(preferred.Key)), nil
+}
+
+func (l *Login) verifyByKnownHosts(target *remote.Target) error {
+	check, onFile, err := l.knownHosts(target.Address)
+	if err != nil {
+		return err
+	}
+	// A host has a key of each type, and must be asked for one that is on file.
+	for _, entry := range onFile {
+		target.HostKeyAlgorithms = append(target.HostKeyAlgorithms, algorithmsOf(entry.Key)...)
 	}
 	target.CheckHostKey = func(key ssh.PublicKey) error {
 		err := check(key)

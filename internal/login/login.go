@@ -28,6 +28,9 @@ type Login struct {
 	// Sudo runs every command as root.
 	Sudo     bool
 	SpecPath string
+	Secrets  secret.Finder
+	// Pinned, if set, stands in for known_hosts. It gives what KnownKey found on another host.
+	Pinned func(address string) (string, error)
 	// Ask prompts for a passphrase. It is nil with no terminal.
 	Ask func(prompt string) (string, error)
 	// Via, if set, gives the jump host.
@@ -45,7 +48,7 @@ func (l *Login) Dial(ctx context.Context, address, hostKey string) (*remote.Clie
 		return nil, l.err
 	}
 	target := remote.Target{Address: address, User: l.User, Signers: l.signers, Sudo: l.Sudo && l.User != "root"}
-	err := l.verifyBy(&target, hostKey)
+	err := l.VerifyBy(&target, hostKey)
 	if err == nil && l.Via != nil {
 		target.Via, err = l.Via(ctx)
 	}
@@ -62,7 +65,7 @@ func (l *Login) Dial(ctx context.Context, address, hostKey string) (*remote.Clie
 func (l *Login) loadSigners(ctx context.Context) ([]ssh.Signer, error) {
 	held := agentSigners(ctx)
 	if l.Key != nil {
-		text, err := secret.Resolve(*l.Key, l.SpecPath)
+		text, err := l.Secrets(*l.Key)
 		if err != nil {
 			return nil, fmt.Errorf("the SSH key: %w", err)
 		}
@@ -126,7 +129,7 @@ func (l *Login) unlock(text []byte, where string, held []ssh.Signer) (ssh.Signer
 	case !isLocked:
 		return nil, fmt.Errorf("the SSH key %s is no private key in OpenSSH or PEM form; name the file without .pub", where)
 	case l.Passphrase != nil:
-		passphrase, err = secret.Resolve(*l.Passphrase, l.SpecPath)
+		passphrase, err = l.Secrets(*l.Passphrase)
 	case l.Ask != nil:
 		passphrase, err = l.Ask("Passphrase of " + where + ": ")
 	default:

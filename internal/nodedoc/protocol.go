@@ -24,7 +24,12 @@ const LockSilence = 30 * time.Second
 type LockRequest struct {
 	Holder string          `json:"holder,omitempty"`
 	Record json.RawMessage `json:"record,omitempty"`
+	// Halt stops the machine's controller until another operator takes the lock.
+	Halt bool `json:"halt,omitempty"`
 }
+
+// ControllerHolder begins the name under which a controller holds the lock. It makes way for any other writer.
+const ControllerHolder = "the controller on "
 
 // LockReply answers each LockRequest.
 type LockReply struct {

@@ -56,22 +56,13 @@ func AddressOf(cluster *spec.Cluster, w *world.World, name string) (world.Addres
 	}
 	for _, called := range []string{name, wanted.RenamedFrom} {
 		for _, a := range site.Addresses {
-			allocated := !wanted.IP.IsValid() && a.Name == called && !a.Borrowed && a.IP.Is6() == wanted.IPv6() && a.Global == wanted.Global && !borrows(cluster, a.IP)
+			allocated := !wanted.IP.IsValid() && a.Name == called && !a.Borrowed && a.IP.Is6() == wanted.IPv6() && a.Global == wanted.Global && !cluster.Borrows(a.IP)
 			if allocated || a.IP == wanted.IP {
 				return a, true
 			}
 		}
 	}
 	return world.Address{}, false
-}
-
-func borrows(cluster *spec.Cluster, ip netip.Addr) bool {
-	for _, address := range cluster.Addresses {
-		if address.IP == ip {
-			return true
-		}
-	}
-	return false
 }
 
 // floatingOf lists the IPs of a balancer's addresses, and reports whether all exist.
@@ -94,7 +85,7 @@ func (t *traffic) addresses() {
 		settings := t.goal.Spec.Addresses[name]
 		have, exists := AddressOf(t.goal.Spec, t.w, name)
 		wanted[settings.Provider+have.ID] = true
-		if !t.static(settings.Provider) {
+		if !t.static(settings.Provider) && !t.awaitsAdoption(name) {
 			t.putAddress(name, settings, have, exists)
 		}
 	}
@@ -140,6 +131,17 @@ func (t *traffic) putAddress(name string, settings spec.Address, have world.Addr
 		return
 	}
 	t.run(PutAddress{header: describe(h), Address: want, NetworkID: network.ID, IPv6: settings.IPv6(), translated: translated})
+}
+
+// awaitsAdoption reports whether an address is to come with a balancer that others have made.
+func (t *traffic) awaitsAdoption(address string) bool {
+	for name, b := range t.goal.Spec.Balancers {
+		if b.Custom.Adopted != "" && slices.Contains(b.Addresses, address) {
+			have, _ := BalancerOf(t.goal.Spec, t.w, name)
+			return have.ID != b.Custom.Adopted
+		}
+	}
+	return false
 }
 
 func addressFields(a world.Address) map[string]string {

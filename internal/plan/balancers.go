@@ -52,6 +52,9 @@ func BalancerOf(cluster *spec.Cluster, w *world.World, name string) (world.Balan
 		// What a cloud cannot change in a balancer makes it another one.
 		has := cluster.Providers[wanted.Provider].Traits()
 		sole, known := soleOf(cluster, w, wanted)
+		if i := slices.IndexFunc(site.Balancers, func(b world.Balancer) bool { return b.Name == name && b.ID == wanted.Custom.Adopted }); i >= 0 {
+			return site.Balancers[i], true
+		}
 		for _, called := range []string{name, wanted.RenamedFrom} {
 			if i := slices.IndexFunc(site.Balancers, func(b world.Balancer) bool {
 				return b.Name == called && known && b.Sole == sole && (b.Private == wanted.Private || (!has.RigidBalancers && !has.Translates))
@@ -123,6 +126,9 @@ func (t *traffic) cloudBalancers() {
 
 func (t *traffic) cloudBalancer(name string, b spec.Balancer, have world.Balancer, exists bool) {
 	floating, allocated := floatingOf(t.goal.Spec, t.w, b)
+	if b.Custom.Adopted != "" && !exists {
+		return
+	}
 	if _, ready := t.network(b.Provider); !ready || !allocated || (!exists && t.founding(b.Provider)) {
 		t.await(KindBalancer, name, "it waits for its network, addresses and machines")
 		return
@@ -131,6 +137,7 @@ func (t *traffic) cloudBalancer(name string, b spec.Balancer, have world.Balance
 	want.Owner, want.Name, want.Private, want.Floating = t.owner(b.Provider), name, b.Private, nil
 	want.Listeners = t.listeners(b, exists && have.Name == t.pinned.Balancer, have.Listeners, t.fromCloud(have))
 	want.Sole, _ = soleOf(t.goal.Spec, t.w, b)
+	want.Title, want.Inside = b.Custom.Title, b.Custom.Inside
 	want.Packets = packetBalancer(t.goal.Spec, t.w, name)
 	for _, ip := range sortedIPs(slices.Concat(floating, have.Floating)) {
 		switch had, wants := slices.Contains(have.Floating, ip), slices.Contains(floating, ip); {
@@ -150,7 +157,7 @@ func (t *traffic) cloudBalancer(name string, b spec.Balancer, have world.Balance
 func (t *traffic) complete(b spec.Balancer, listeners []world.Listener) bool {
 	return !slices.ContainsFunc(listeners, func(l world.Listener) bool {
 		settings, inSpec := b.Listeners[l.Name]
-		return inSpec && slices.ContainsFunc(t.behind(settings.To), func(m *machine) bool {
+		return inSpec && slices.ContainsFunc(t.behind(settings), func(m *machine) bool {
 			return m.Entry.Site == b.Provider && m.serving() && (!l.Has(m.Name) || len(m.traffic().Openings) == 0)
 		})
 	})
@@ -219,26 +226,33 @@ func (t *traffic) openings(m *machine) (openings []world.Opening) {
 	for name, b := range t.goal.Spec.Balancers {
 		have, exists := BalancerOf(t.goal.Spec, t.w, name)
 		for id, l := range b.Listeners {
-			if exists && m.Entry.Site == b.Provider && m.isBackend(l.To) {
-				openings = append(openings, openingsFor(have, listenerOf(t.goal.Spec, id, l))...)
+			if exists && m.Entry.Site == b.Provider && m.isBackend(l) {
+				openings = append(openings, openingsFor(have, ListenerOf(t.goal.Spec, id, l))...)
 			}
 		}
 	}
 	return sortedOpenings(openings)
 }
 
+// BalancerChanges leads from one balancer's settings to another's.
+func BalancerChanges(have, want world.Balancer) []Change {
+	return diffMaps("", balancerFields(have), balancerFields(want))
+}
+
 func balancerFields(b world.Balancer) map[string]string {
 	fields := map[string]string{"name": b.Name, "private": strconv.FormatBool(b.Private)}
-	describeIPs(fields, "addresses", b.Floating)
+	if describeIPs(fields, "addresses", b.Floating); b.Title != "" {
+		fields["title"] = b.Title
+	}
 	describeListeners(fields, "", b.Listeners)
 	return fields
 }
 
 func (t *traffic) putBalancer(have, want world.Balancer, reason string) {
 	site := want.Owner.Site
-	want.Listeners = fitted(want, t.goal.Spec.Providers[site].Traits())
+	want.Listeners = Fitted(want, t.goal.Spec.Providers[site].Traits())
 	h := Header{
-		Action: Update, Kind: KindBalancer, Name: want.Name, Reason: reason, Changes: diffMaps("", balancerFields(have), balancerFields(want)),
+		Action: Update, Kind: KindBalancer, Name: want.Name, Reason: reason, Changes: BalancerChanges(have, want),
 		Locks: lock(world.OfBalancer, want.Name), Limit: cloudLimit, Variant: nodedoc.Digest(fmt.Sprint(have.ID, want.BalancerSettings)),
 		Interim: reason == lingers,
 	}

@@ -119,7 +119,7 @@ func (c *census) count(m *machine, by int) {
 	if m.phase == Broken {
 		g.failed += by
 	}
-	if m.gone() != "" || m.silent() {
+	if m.gone() != "" || m.lapsed() {
 		return
 	}
 	if m.Version != (spec.Version{}) {

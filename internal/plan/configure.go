@@ -71,6 +71,10 @@ func (r *round) sendDocument(m *machine, target render.Machine, h Header) {
 		r.stuck(KindAgent, m.Name, "there is no agent for %[1]s beside atoll; build one there with: GOOS=linux GOARCH=%[1]s go build -o atoll-agent-linux-%[1]s ./cmd/atoll-agent", arch)
 		return
 	}
+	if arch := m.Host.Arch; arch != "" && m.controlPlane() && r.goal.Spec.Controller.Enabled && r.goal.Controllers[arch] == "" {
+		r.stuck(KindAgent, m.Name, "there is no atoll for linux/%[1]s beside this one, to run as the controller; build one there with: GOOS=linux GOARCH=%[1]s go build -o atoll-linux-%[1]s ./cmd/atoll", arch)
+		return
+	}
 	step := Configure{Cluster: r.cluster, Machine: target, Renew: renews(m, target), manifest: r.manifestOf(target)}
 	h.Action, h.Kind, h.Limit, h.Variant = Create, KindSoftware, transferLimit, target.Version.String()
 	if !m.configured() && !m.IsNode() {

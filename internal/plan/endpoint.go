@@ -93,7 +93,7 @@ func (t *traffic) endpoint() {
 		return
 	}
 	b := t.goal.Spec.Balancers[want.Balancer]
-	restricted := b.Private || len(listenerOf(t.goal.Spec, "", b.Listeners[b.APIListener()]).Allow) > 0 ||
+	restricted := b.Private || len(ListenerOf(t.goal.Spec, "", b.Listeners[b.APIListener()]).Allow) > 0 ||
 		slices.ContainsFunc(b.Pools, func(pool string) bool { return t.goal.Spec.Pools[pool].Private() })
 	t.run(VerifyEndpoint{header: describe(h), Endpoint: want, At: at.live, Restricted: restricted})
 }

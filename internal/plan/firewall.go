@@ -29,8 +29,11 @@ func (r *round) wantedPorts(site string) (open []world.Opening) {
 		}
 	}
 	admit(spec.UDP, nodedoc.MeshPort, nil)
-	// The addresses of another site's bastions come and go.
-	if via := settings.SSH.Via; via != nil && via.Pool != "" && cluster.Pools[via.Pool].Provider != site {
+	// The addresses of another site's bastions and controllers come and go.
+	controlled := cluster.Controller.Enabled && slices.ContainsFunc(keys(cluster.Pools), func(pool string) bool {
+		return cluster.Pools[pool].Role == spec.ControlPlane && cluster.Pools[pool].Provider != site
+	})
+	if via := settings.SSH.Via; controlled || (via != nil && via.Pool != "" && cluster.Pools[via.Pool].Provider != site) {
 		admit(spec.TCP, sshPort, nil)
 	} else {
 		admit(spec.TCP, sshPort, cluster.Access.SSHFrom)
@@ -43,7 +46,7 @@ func (r *round) wantedPorts(site string) (open []world.Opening) {
 	for name, b := range cluster.Balancers {
 		onPools := slices.ContainsFunc(b.Pools, func(pool string) bool { return cluster.Pools[pool].Provider == site })
 		for id, given := range b.Listeners {
-			if l := listenerOf(cluster, id, given); onPools {
+			if l := ListenerOf(cluster, id, given); onPools {
 				admit(l.Protocol, l.Port, l.Allow)
 			} else if b.Provider == site && packetBalancer(cluster, r.w, name) != "" {
 				admit(l.Protocol, l.BackendPort, world.Clients(b.Private))

@@ -59,15 +59,15 @@ func (m *machine) listening() bool              { return m.answers() && m.traffi
 
 // dead reports whether a machine is known to serve nothing just now.
 func (m *machine) dead() bool {
-	return m.gone() != "" || m.silent() || !m.hasServer() || m.Server.State == world.ServerStopped
+	return m.gone() != "" || m.silent() || !m.hasServer() || m.Server.State == world.ServerStopped || (m.struck && !m.answers())
 }
 
-func (m *machine) isBackend(to spec.Backends) bool {
-	return slices.Contains(to.Pools, m.Entry.Pool) || (to.API() && m.controlPlane())
+func (m *machine) isBackend(l spec.Listener) bool {
+	return (slices.Contains(l.To.Pools, m.Entry.Pool) || (l.To.API() && m.controlPlane())) && !slices.Contains(l.Except, m.Name)
 }
 
 func (m *machine) ownAddresses() []netip.Addr {
-	return slices.DeleteFunc(sortedIPs([]netip.Addr{m.Server.Address, m.Server.PrivateAddress}), func(ip netip.Addr) bool { return !ip.IsValid() })
+	return sortedIPs(valid(m.Server.Address, m.Server.PrivateAddress))
 }
 
 // overMesh takes in a machine once it has served. From then on the checks decide.

@@ -8,7 +8,7 @@ import (
 	"github.com/atoll-project/atoll/internal/world"
 )
 
-// Goal is what the operator asked for. It does not change during a run.
+// Goal is what the operator asked for. It is never changed.
 type Goal struct {
 	Spec *spec.Cluster
 	// Destroy aims at nothing.
@@ -26,15 +26,28 @@ type Goal struct {
 	// the backup's copy of the record, for when no machine has one.
 	Rebuild      world.Rebuild
 	BackupRecord *world.Record
+	// Pause, if set, asks only that the controller stop or go on.
+	Pause *bool
+	// FromGit marks a spec that is the one in the controller's repository.
+	FromGit bool
+	// These two are set by the controller. With no Overlay, the record's stays.
+	Overlay  *spec.Overlay
+	Standing *Standing
+	// Secrets maps the name of each that the controller needs to a hash of it, or to "" if it cannot be read.
+	Secrets map[string]string
 
 	// Atoll is the running version.
 	Atoll string
-	// Agents maps an architecture to the SHA-256 of the agent at hand for it.
-	Agents map[string]string
+	// Agents and Controllers map an architecture to the SHA-256 of the program at hand for it.
+	Agents, Controllers map[string]string
 	// OwnAddresses are those of this host's interfaces.
 	OwnAddresses []netip.Addr
 	// DefaultSource is this host's default for downloads.source.
 	DefaultSource spec.Source
+
+	// These are set by Effective.
+	declared *spec.Cluster
+	spare    []string
 }
 
 // Source is where programs come from: as the spec says, or else as they always have.

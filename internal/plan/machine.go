@@ -31,6 +31,8 @@ type machine struct {
 	renew, expired bool
 	// old says why the machine must go, if it is not as its pool's are to be.
 	old string
+	// spared and struck are the controller's verdicts.
+	spared, struck bool
 }
 
 func (m *machine) controlPlane() bool     { return m.Entry.Role == string(spec.ControlPlane) }
@@ -134,6 +136,7 @@ func (p *Planner) derive(w *world.World, name string) *machine {
 	if m.Version.UnmarshalText([]byte(m.agent.Value.Kubernetes)) != nil {
 		_ = m.Version.UnmarshalText([]byte(m.node.Value.Version))
 	}
+	p.goal.Standing.judge(m)
 	m.old = p.whyOld(w, m)
 	if m.answers() && m.configured() && !p.goal.Destroy {
 		p.compare(m)
@@ -181,6 +184,10 @@ func (p *Planner) whyOld(w *world.World, m *machine) string {
 		return "pool " + m.Entry.Pool + " has left zone " + m.Entry.Zone
 	case m.Entry.Fate == world.ToReplace:
 		return "its replacement was asked for"
+	case slices.Contains(p.goal.spare, m.Name) && pool.Max > 0:
+		return "its pods fit on other machines"
+	case p.goal.Standing != nil && !m.spared && !hosted:
+		return "it has stayed unwell after a reboot"
 	}
 	return ""
 }

@@ -67,7 +67,7 @@ func (r *round) whyDoomed(m *machine) string {
 		return ""
 	case m.at(world.Joining) && (!listed || member.Learner) && (m.old != "" || p.nFresh > p.Count):
 		return r.whyLeaving(m)
-	case m.silent() && unhealthy:
+	case m.lapsed() && unhealthy:
 		return silence
 	case !listed && (m.Entry.Voter || r.runsEtcd(m)):
 		return "its member is gone from etcd"

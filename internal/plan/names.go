@@ -225,6 +225,10 @@ func (t *traffic) names() {
 		}
 		inSpec := t.goal.Spec.NamesIn(zone)
 		for _, name := range inSpec {
+			if why := t.whyForeign(zone, name); why != "" {
+				t.stuck(KindDNS, name, "%s, or choose another name", why)
+				continue
+			}
 			reason := "its balancer listens there"
 			if len(t.wantedIPs[name]) == 0 {
 				reason = "its balancer has no machine for a while"
@@ -298,18 +302,25 @@ func (r *round) name(zone, name string, ips []netip.Addr, reason string) {
 	r.run(WriteName{header: describe(h), Zone: zone, From: have, To: want})
 }
 
+// whyForeign says why the cluster cannot have a name, or returns "".
+func (r *round) whyForeign(zone, name string) string {
+	switch records := r.w.Zones[zone].Value[name]; {
+	case records.Obstacle != "":
+		return "it " + records.Obstacle + "; remove that"
+	case records.Owner != "" && records.Owner != r.w.Identity.Value.ClusterID:
+		return "it belongs to another cluster (ID " + records.Owner + "); remove it there"
+	case records.Owner == "" && len(records.Addresses) > 0:
+		return "it leads to " + showIPs(records.Addresses) + " by a record that is not this cluster's; remove that record"
+	}
+	return ""
+}
+
 // refuseForeignNames keeps Atoll from building a balancer for a name that it cannot have.
 func (r *round) refuseForeignNames() {
 	for _, zone := range keys(r.goal.Spec.DNS) {
-		for _, name := range r.goal.Spec.NamesIn(zone) {
-			const remedy = "choose another name, or set `external: true`"
-			switch records := r.w.Zones[zone].Value[name]; {
-			case records.Obstacle != "":
-				r.refusal(KindDNS, name, "it %s; remove that, %s", records.Obstacle, remedy)
-			case records.Owner != "" && records.Owner != r.w.Identity.Value.ClusterID:
-				r.refusal(KindDNS, name, "it belongs to another cluster (ID %s); remove it there, %s", records.Owner, remedy)
-			case records.Owner == "" && len(records.Addresses) > 0:
-				r.refusal(KindDNS, name, "it leads to %s by a record that is not this cluster's; remove that record, %s", showIPs(records.Addresses), remedy)
+		for _, name := range r.goal.Declared().NamesIn(zone) {
+			if why := r.whyForeign(zone, name); why != "" {
+				r.refusal(KindDNS, name, "%s, choose another name, or set `external: true`", why)
 			}
 		}
 	}
@@ -325,4 +336,16 @@ func (r *round) zonesInUse() (zones []string) {
 		}
 	}
 	return zones
+}
+
+// Zones lists those that may hold a name of the cluster, or are to.
+func Zones(goal *Goal, w *world.World) []string {
+	cluster, id := goal.Effective(w).Spec, w.Identity.Value
+	return slices.DeleteFunc(keys(cluster.DNS), func(zone string) bool {
+		if goal.Destroy {
+			// The controller publishes Services' names, and cannot write the identity's file.
+			return !slices.Contains(id.Zones, zone) && (!id.Born || !cluster.Controller.Enabled)
+		}
+		return !slices.Contains(id.Zones, zone) && len(cluster.NamesIn(zone)) == 0
+	})
 }

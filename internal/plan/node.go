@@ -3,6 +3,7 @@ package plan
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
 	"slices"
 
 	"github.com/atoll-project/atoll/internal/world"
@@ -26,7 +27,14 @@ func diffMarks(from, to world.Marks) []Change {
 	if from.PodCIDR != to.PodCIDR {
 		changes = append(changes, Change{Path: "podCIDR", From: from.PodCIDR, To: to.PodCIDR})
 	}
+	if from.InternalIP != to.InternalIP || from.ExternalIP != to.ExternalIP {
+		changes = append(changes, Change{Path: "addresses", From: showIPs(valid(from.InternalIP, from.ExternalIP)), To: showIPs(valid(to.InternalIP, to.ExternalIP))})
+	}
 	return changes
+}
+
+func valid(ips ...netip.Addr) []netip.Addr {
+	return slices.DeleteFunc(ips, func(ip netip.Addr) bool { return !ip.IsValid() })
 }
 
 func taintValues(taints []world.Taint) map[string]string {

@@ -29,8 +29,8 @@ func (r *round) refuseUnknownOffers() {
 			r.refusePool(name, pool, site.Catalog)
 		}
 	}
-	for _, name := range keys(r.goal.Spec.Balancers) {
-		b := r.goal.Spec.Balancers[name]
+	for _, name := range keys(r.goal.Declared().Balancers) {
+		b := r.goal.Declared().Balancers[name]
 		if why := catalogOf(r.w, b.Provider).NoBalancer; why != "" {
 			r.refusal(KindBalancer, name, "provider %s %s; in place of provider, give it `pools:` to run HAProxy on the cluster's machines", b.Provider, why)
 		} else if kind := packetBalancer(r.goal.Spec, r.w, name); kind != "" {
@@ -84,7 +84,7 @@ func packetBalancer(cluster *spec.Cluster, w *world.World, name string) string {
 func (r *round) refuseListeners(name string, b spec.Balancer, kind string) {
 	for _, id := range keys(b.Listeners) {
 		given := b.Listeners[id]
-		l := listenerOf(r.goal.Spec, id, given)
+		l := ListenerOf(r.goal.Spec, id, given)
 		for _, limit := range []struct {
 			met  bool
 			what string
@@ -103,8 +103,8 @@ func (r *round) refuseListeners(name string, b spec.Balancer, kind string) {
 	}
 }
 
-// fitted leaves out of listeners what a cloud's balancer has no use for: any check but its only one, and IPv6 clients that never reach it.
-func fitted(b world.Balancer, has spec.Traits) []world.Listener {
+// Fitted leaves out of listeners what a cloud's balancer has no use for: any check but its only one, and IPv6 clients that never reach it.
+func Fitted(b world.Balancer, has spec.Traits) []world.Listener {
 	listeners := slices.Clone(b.Listeners)
 	for i, l := range listeners {
 		if b.Packets != "" {

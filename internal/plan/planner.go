@@ -80,6 +80,18 @@ type round struct {
 }
 
 func (r *round) decide() {
+	if r.goal.Pause != nil {
+		if r.refuseWrongBinding(); len(r.holds) == 0 && r.recordRead() {
+			r.pause(*r.goal.Pause)
+		}
+		return
+	}
+	if r.goal.Standing != nil && r.goal.Standing.Rescue {
+		if t := r.viewTraffic(); t != nil {
+			t.rescue()
+		}
+		return
+	}
 	if r.refuse(); len(r.holds) > 0 || !r.sitesRead() {
 		return
 	}
@@ -99,6 +111,7 @@ func (r *round) decide() {
 		return
 	}
 	r.networks()
+	r.repair()
 	if r.traffic = r.viewTraffic(); r.traffic != nil {
 		r.traffic.decide()
 	}

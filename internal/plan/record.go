@@ -31,16 +31,22 @@ func (r *round) recordRead() bool {
 func (r *round) record() bool {
 	h := Header{Action: Update, Kind: KindRecord, Name: r.goal.Spec.Name, Locks: lock(world.OfRecord, "")}
 	recorded := []world.Fact{world.SpecRecorded{Spec: r.specJSON, Source: string(r.goal.Source(r.w))}}
+	secrets, changedSecrets := r.secrets()
+	if len(changedSecrets) > 0 {
+		recorded = append(recorded, world.SecretsRecorded{Secrets: secrets})
+	}
 	switch images := r.images(); {
 	case r.w.Record.Is == world.Absent:
 		h.Action, h.Reason, h.Intent = Create, "what is intended is written down before it is done", recorded
 	case len(r.specChanges) > 0:
-		h.Reason, h.Changes, h.Intent = "the spec has changed", r.specChanges, recorded
+		h.Reason, h.Changes, h.Intent = "the spec has changed", slices.Concat(r.specChanges, changedSecrets), recorded
+	case len(changedSecrets) > 0:
+		h.Reason, h.Variant, h.Changes, h.Intent = "the controller is to have other credentials", "secrets", changedSecrets, recorded[1:]
 	case !reflect.DeepEqual(images, r.cluster.Images):
 		h.Reason, h.Variant, h.Intent = "an image is to be on every node", "images", []world.Fact{world.ImagesRecorded{Images: images}}
 		h.Changes = diffMaps("images.", imageDigests(r.cluster.Images), imageDigests(images))
 	default:
-		return r.adopt() && r.renamePools()
+		return r.overlay() && r.adopt() && r.renamePools()
 	}
 	r.run(Note{describe(h)})
 	return false

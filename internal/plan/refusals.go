@@ -22,9 +22,11 @@ func (r *round) refuse() {
 		r.refusal(KindIdentity, r.goal.Spec.Name, "%s", r.w.Identity.Why())
 	}
 	if !r.goal.Destroy && len(r.holds) == 0 {
-		r.refuseHosts()
-		r.refuseUnknownOffers()
-		r.refuseForeignNames()
+		// The controller must go on with the rest of its work, so there only the step that needs such a thing fails.
+		if r.refuseHosts(); r.goal.Standing == nil {
+			r.refuseUnknownOffers()
+			r.refuseForeignNames()
+		}
 	}
 	if r.w.Record.Value != nil && !r.goal.Destroy {
 		r.refuseOlderWriter()
@@ -107,4 +109,5 @@ func (r *round) refuseSpecChanges() {
 		}
 	}
 	r.refuseDowngrade()
+	r.refuseBesideGit()
 }

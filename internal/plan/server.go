@@ -86,7 +86,7 @@ func (r *round) servers() {
 				r.createServer(m.Name, m.Entry, "an earlier run began to create it", nil)
 			}
 		case Stopped:
-			r.startServer(m)
+			r.stopped(m)
 		case Booting:
 			r.hold(Hold{
 				Kind: KindMachine, Name: m.Name, Reason: cmp.Or(m.Server.Fault, "its server is starting"), Patience: bootPatience, Watch: lock(world.OfSite, m.Entry.Site),

@@ -21,6 +21,8 @@ type shared struct {
 	// used holds the sites that a pool or an address is at.
 	used     map[string]bool
 	specJSON json.RawMessage
+	// overlayJSON is the goal's, and overlaid the one that the spec has been given.
+	overlayJSON, overlaid json.RawMessage
 	// applied is the spec in the record, if there is one.
 	applied     *spec.Cluster
 	appliedJSON json.RawMessage
@@ -32,8 +34,14 @@ type shared struct {
 func (p *Planner) refreshShared(w *world.World) {
 	if p.specJSON == nil {
 		// A loaded spec always marshals.
-		p.specJSON, _ = json.Marshal(p.goal.Spec)
-		p.used, p.claims = usedSites(p.goal.Spec), Claims(p.goal.Spec)
+		p.specJSON, _ = json.Marshal(p.goal.Declared())
+		p.used, p.claims = usedSites(p.goal.Declared()), Claims(p.goal.Spec)
+		if text, _ := json.Marshal(p.goal.Overlay); p.goal.Overlay != nil && string(text) != "{}" {
+			p.overlayJSON = text
+		}
+	}
+	if record := w.Record.Value; record != nil && !bytes.Equal(record.Overlay, p.overlaid) {
+		p.goal, p.overlaid = p.goal.Effective(w), record.Overlay
 	}
 	p.parts = map[string]sentTraffic{}
 	if cluster := Cluster(p.goal, w); !reflect.DeepEqual(cluster, p.cluster) {
@@ -44,7 +52,7 @@ func (p *Planner) refreshShared(w *world.World) {
 	case record == nil || (p.applied != nil && bytes.Equal(record.Spec, p.appliedJSON)):
 		return
 	case bytes.Equal(record.Spec, p.specJSON):
-		p.applied, p.specChanges = p.goal.Spec, nil
+		p.applied, p.specChanges = p.goal.Declared(), nil
 	default:
 		if p.applied = (&spec.Cluster{}); json.Unmarshal(record.Spec, p.applied) != nil {
 			p.applied = nil
@@ -102,7 +110,9 @@ func Cluster(goal *Goal, w *world.World) *render.Cluster {
 		MTU:           meshMTU(goal.Spec, w),
 	}
 	if w.Record.Value != nil {
-		cluster.Images = w.Record.Value.Images
+		if cluster.Images = w.Record.Value.Images; goal.Spec.Controller.Enabled {
+			cluster.Controller = &render.Controller{Programs: goal.Controllers, Secrets: w.Record.Value.Secrets}
+		}
 	}
 	return cluster
 }

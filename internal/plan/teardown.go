@@ -60,7 +60,7 @@ func (r *round) teardown() {
 // withdrawNames reports whether no resolver has a name of the cluster any more.
 func (r *round) withdrawNames() bool {
 	done := true
-	for _, zone := range r.w.Identity.Value.Zones {
+	for _, zone := range Zones(r.goal, r.w) {
 		if !r.zoneRead(zone) {
 			done = false
 			continue

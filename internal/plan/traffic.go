@@ -102,11 +102,12 @@ func (t *traffic) in(pools []string) (machines []*machine) {
 	return machines
 }
 
-func (t *traffic) behind(to spec.Backends) []*machine {
-	if !to.API() {
-		return t.in(to.Pools)
+func (t *traffic) behind(l spec.Listener) []*machine {
+	pools := l.To.Pools
+	if l.To.API() {
+		pools = keys(t.members)
 	}
-	return slices.DeleteFunc(t.in(keys(t.members)), func(m *machine) bool { return !m.controlPlane() })
+	return slices.DeleteFunc(t.in(pools), func(m *machine) bool { return !m.isBackend(l) })
 }
 
 // reach returns the address at which a balancer is to reach a machine, or an invalid one to leave the machine out.
@@ -115,13 +116,13 @@ type reach func(m *machine, l world.Listener) netip.Addr
 // listeners lists a balancer's listeners. old is what it has now, of which the one that kubeconfigs use stays.
 func (t *traffic) listeners(b spec.Balancer, pinned bool, old []world.Listener, at reach) (listeners []world.Listener) {
 	for _, name := range keys(b.Listeners) {
-		l := listenerOf(t.goal.Spec, name, b.Listeners[name])
-		listeners = append(listeners, t.withBackends(l, b.Listeners[name].To, at))
+		l := ListenerOf(t.goal.Spec, name, b.Listeners[name])
+		listeners = append(listeners, t.withBackends(l, b.Listeners[name], at))
 	}
 	for _, l := range old {
 		if pinned && t.isPinned(l) && !slices.ContainsFunc(listeners, func(other world.Listener) bool { return clash(l, other) }) {
 			l.Name = formerAPIListener
-			listeners = append(listeners, t.withBackends(l, spec.Backends{}, at))
+			listeners = append(listeners, t.withBackends(l, spec.Listener{}, at))
 		}
 	}
 	return listeners
@@ -136,7 +137,7 @@ func (t *traffic) isPinned(l world.Listener) bool {
 
 func clash(a, b world.Listener) bool { return a.Port == b.Port && a.Protocol == b.Protocol }
 
-func (t *traffic) withBackends(l world.Listener, to spec.Backends, at reach) world.Listener {
+func (t *traffic) withBackends(l world.Listener, to spec.Listener, at reach) world.Listener {
 	l.Backends = nil
 	for _, m := range t.behind(to) {
 		if address := at(m, l); address.IsValid() {
@@ -153,7 +154,7 @@ const lingers = "it serves for as long as clients are led to it"
 func (t *traffic) lingering(balancer string, old []world.Listener, at reach) (listeners []world.Listener) {
 	for _, l := range old {
 		if balancer == t.pinned.Balancer && t.isPinned(l) {
-			l = t.withBackends(l, spec.Backends{}, at)
+			l = t.withBackends(l, spec.Listener{}, at)
 		}
 		l.Backends = slices.DeleteFunc(slices.Clone(l.Backends), func(b world.Backend) bool {
 			m := t.machines[b.Name]
@@ -164,11 +165,11 @@ func (t *traffic) lingering(balancer string, old []world.Listener, at reach) (li
 	return listeners
 }
 
-// listenerOf fills in a listener's defaults.
-func listenerOf(cluster *spec.Cluster, name string, s spec.Listener) world.Listener {
+// ListenerOf fills in a listener's defaults.
+func ListenerOf(cluster *spec.Cluster, name string, s spec.Listener) world.Listener {
 	l := world.Listener{
 		Name: name, Port: s.Port, Protocol: s.Protocol, Algorithm: s.Algorithm, ProxyProtocol: s.ProxyProtocol, Allow: s.Allow,
-		BackendPort: s.To.Port, Idle: 10 * time.Minute, Check: world.Check{Protocol: spec.TCP},
+		BackendPort: s.To.Port, Idle: 10 * time.Minute, Check: world.Check{Protocol: spec.TCP}, Tuning: world.Tuning(s.Tuning),
 	}
 	switch {
 	case s.To.API():
@@ -185,7 +186,7 @@ func listenerOf(cluster *spec.Cluster, name string, s spec.Listener) world.Liste
 		}
 	}
 	if s.Check != nil {
-		if l.Check = (world.Check{Protocol: s.Check.Protocol, Port: s.Check.Port, Status: s.Check.Status}); s.Check.Protocol != spec.TCP {
+		if l.Check = (world.Check{Protocol: s.Check.Protocol, Port: s.Check.Port, Status: s.Check.Status}); s.Check.Protocol == spec.HTTP || s.Check.Protocol == spec.HTTPS {
 			l.Check.Path = cmp.Or(s.Check.Path, "/")
 		}
 	}
@@ -202,6 +203,9 @@ func describeListeners(into map[string]string, prefix string, listeners []world.
 		into[at+".idleTimeout"] = spec.Duration{Duration: l.Idle}.String()
 		if l.ProxyProtocol != "" {
 			into[at+".proxyProtocol"] = l.ProxyProtocol
+		}
+		if l.Tuning != (world.Tuning{}) {
+			into[at+".tuning"] = fmt.Sprintf("%+v", l.Tuning)
 		}
 		// A cloud may list them in any order.
 		if len(l.Allow) > 0 {

@@ -9,10 +9,16 @@ import (
 	"github.com/atoll-project/atoll/internal/world"
 )
 
-// warnings says where the spec would shut out the host that runs Atoll.
+// warnings says where the spec would shut out the host that runs Atoll, or the controller.
 func warnings(goal *Goal, w *world.World) (found []string) {
 	if goal.Destroy {
 		return nil
+	}
+	for _, name := range keys(goal.Spec.Providers) {
+		p := goal.Spec.Providers[name]
+		if via := p.SSH.Via; goal.Spec.Controller.Enabled && ((p.Static != nil && p.Static.Key == nil) || (via != nil && via.Pool == "" && via.Key == nil)) {
+			found = append(found, "the controller has no SSH key for the hosts of provider "+name+", so only apply looks after them; name one under key")
+		}
 	}
 	own, access := map[netip.Addr]bool{}, goal.Spec.Access
 	for name := range w.Machines {

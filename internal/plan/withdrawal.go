@@ -89,11 +89,11 @@ func (t *traffic) involvement(m *machine) (ports []int, involved, sole bool) {
 			involved, sole = true, sole || alone(t.in(b.Pools))
 		}
 		for _, l := range b.Listeners {
-			if !m.isBackend(l.To) {
+			if !m.isBackend(l) {
 				continue
 			}
 			// The API server ends its own connections as it stops.
-			if involved, sole = true, sole || alone(t.behind(l.To)); l.Protocol == spec.TCP && !l.To.API() {
+			if involved, sole = true, sole || alone(t.behind(l)); l.Protocol == spec.TCP && !l.To.API() {
 				ports = append(ports, l.To.Port)
 			}
 		}

@@ -90,7 +90,7 @@ func (r *round) retire(p pool) (kept int) {
 			r.remove(m, r.whyLeaving(m))
 		case m.at(world.Joining) && m.old != "":
 			r.remove(m, m.old)
-		case m.silent() && (p.members()-p.joining >= p.Count || r.freeSlot(0) >= r.goal.Spec.Network.Capacity()):
+		case m.lapsed() && (p.members()-p.joining >= p.Count || r.freeSlot(0) >= r.goal.Spec.Network.Capacity()):
 			r.remove(m, silence)
 		}
 	}

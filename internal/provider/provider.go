@@ -97,8 +97,9 @@ type Addresses interface {
 // AddressRequest describes a floating address.
 type AddressRequest struct {
 	world.Address
-	NetworkID string
-	IPv6      bool
+	// One of these two is set, as for a balancer.
+	NetworkID, SubnetID string
+	IPv6                bool
 }
 
 // Balancers manages a cloud's own balancers.
@@ -115,6 +116,8 @@ type BalancerRequest struct {
 	ID        string
 	Owner     world.Owner
 	NetworkID string
+	// SubnetID is set in place of NetworkID for a network that others have made.
+	SubnetID string
 	// Replace allows a new one to take the place of one that is broken.
 	Replace bool
 	world.BalancerSettings
@@ -124,6 +127,30 @@ type BalancerRequest struct {
 type AddressRouter interface {
 	// RouteAddress returns once the address's traffic goes to the server.
 	RouteAddress(ctx context.Context, owner world.Owner, id, serverID string) error
+}
+
+// Restarter is a cloud that can reboot a server whose system does not answer.
+type Restarter interface {
+	// RestartServer returns once the cloud has accepted that.
+	RestartServer(ctx context.Context, owner world.Owner, id string) error
+}
+
+// Neighbourly is a cloud where Atoll can serve machines that others have made, and take over their balancers.
+type Neighbourly interface {
+	Cloud
+	// AllServers lists every server of the project. Of its tags each has only its name, as Machine.
+	AllServers(ctx context.Context) ([]world.Server, error)
+	// IsGone asks for one server, and is true only if the cloud itself says that there is none.
+	IsGone(ctx context.Context, id string) (bool, error)
+	// AdoptBalancer marks a balancer as the owner's, with its addresses, and changes nothing that clients see. It can be repeated.
+	AdoptBalancer(ctx context.Context, req Adoption) error
+}
+
+// Adoption describes a balancer to take over. It fails unless the balancer is as Private says.
+type Adoption struct {
+	BalancerRequest
+	// Addresses are those that it is to have. One with no IP stands for the floating IP that it has now.
+	Addresses []world.Address
 }
 
 // HostKeyReader is a cloud that publishes its servers' SSH host keys, so that user data need hold none.

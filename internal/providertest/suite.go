@@ -213,4 +213,30 @@ func testStopAndStart(t *testing.T, h Harness) {
 	// Some clouds give a restarted server a new public address.
 	after.Address = before.Address
 	expect(t, "the server after a restart", after, before)
+	if restarter, can := h.Provider.(provider.Restarter); can {
+		stranger := c.owner
+		stranger.ClusterID += "0"
+		wantNotOwned(t, "RestartServer", restarter.RestartServer(t.Context(), stranger, before.ID))
+		if err := restarter.RestartServer(t.Context(), c.owner, before.ID); err != nil {
+			t.Fatalf("RestartServer: %v", err)
+		}
+		AwaitState(t, h.Provider, before.ID, world.ServerRunning)
+	}
+	if cloud, can := h.Provider.(provider.Neighbourly); can {
+		checkNeighbourly(t, cloud, before)
+	}
+}
+
+func checkNeighbourly(t *testing.T, cloud provider.Neighbourly, own world.Server) {
+	all, err := cloud.AllServers(t.Context())
+	if !slices.ContainsFunc(all, func(s world.Server) bool {
+		return s.ProviderID == own.ProviderID && s.Tags.Machine == own.Tags.Machine && s.PrivateAddress == own.PrivateAddress && s.SubnetID != ""
+	}) {
+		t.Errorf("AllServers gives %+v, %v; want %+v among them", all, err, own)
+	}
+	for id, want := range map[string]bool{own.ID: false, "00000000-0000-4000-8000-000000000000": true} {
+		if gone, err := cloud.IsGone(t.Context(), id); gone != want || err != nil {
+			t.Errorf("IsGone(%s) gives %t, %v", id, gone, err)
+		}
+	}
 }

@@ -32,6 +32,8 @@ defaults
 
 func (b *builder) haproxy(fronts []world.Front) {
 	var text strings.Builder
+	// The controller probes this, which the firewall opens only to the mesh.
+	fmt.Fprintf(&text, "\nfrontend pulse\n\tbind :%d\n\ttcp-request connection reject\n", nodedoc.PulsePort)
 	for _, front := range fronts {
 		for _, l := range front.Listeners {
 			fmt.Fprintf(&text, "\nlisten %s\n", front.ID(l))

@@ -93,6 +93,8 @@ func (b *builder) kubelet() {
 			"--config=" + b.text(kubernetesDir+"/kubelet.yaml", config),
 			"--kubeconfig=" + kubeconfig,
 			"--hostname-override=" + b.m.Name,
+			// This leaves the Node's addresses to Atoll, which knows the public one.
+			"--cloud-provider=external",
 			"--node-ip=" + b.meshAddress().String(),
 		},
 		reads: append(reads, serving),

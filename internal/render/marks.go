@@ -16,18 +16,16 @@ const roleLabel = "node-role.kubernetes.io/"
 // them through the API, so a change restarts nothing.
 func Marks(network spec.Network, pool spec.Pool, m Machine) world.Marks {
 	marks := world.Marks{
-		PodCIDR: network.PodRange(m.Entry.Slot).String(),
-		Labels: map[string]string{
-			"atoll/pool":                       m.Entry.Pool,
-			roleLabel + m.Entry.Role:           "",
-			"topology.kubernetes.io/region":    labelValue(m.Server.Region),
-			"topology.kubernetes.io/zone":      labelValue(m.Server.Zone),
-			"node.kubernetes.io/instance-type": labelValue(m.Server.Size),
-		},
+		PodCIDR: network.PodRange(m.Entry.Slot).String(), InternalIP: network.MeshAddress(m.Entry.Slot), ExternalIP: m.Server.Address,
+		Labels: Topology(m.Server),
 	}
+	marks.Labels["atoll/pool"], marks.Labels[roleLabel+m.Entry.Role] = m.Entry.Pool, ""
 	maps.Copy(marks.Labels, pool.Labels)
 	for _, taint := range pool.Taints {
 		marks.Taints = append(marks.Taints, world.Taint{Key: taint.Key, Value: taint.Value, Effect: taint.Effect})
+	}
+	if m.Server.State == world.ServerStopped {
+		marks.Taints = append(marks.Taints, world.Taint{Key: world.ShutdownTaint, Effect: "NoSchedule"})
 	}
 	if m.Entry.Role == string(spec.ControlPlane) {
 		marks.Labels["node.kubernetes.io/exclude-from-external-load-balancers"] = ""
@@ -36,6 +34,15 @@ func Marks(network spec.Network, pool spec.Pool, m Machine) world.Marks {
 		}
 	}
 	return marks
+}
+
+// Topology is the standard labels that a Node has from its server.
+func Topology(s world.Server) map[string]string {
+	return map[string]string{
+		"topology.kubernetes.io/region":    labelValue(s.Region),
+		"topology.kubernetes.io/zone":      labelValue(s.Zone),
+		"node.kubernetes.io/instance-type": labelValue(s.Size),
+	}
 }
 
 var notForLabels = regexp.MustCompile(`[^-A-Za-z0-9_.]`)

@@ -23,6 +23,8 @@ type Cluster struct {
 	// MTU is that of the mesh and of pods.
 	MTU    int
 	Images []world.Image
+	// Controller is nil unless it is enabled.
+	Controller *Controller
 }
 
 // Machine is what is particular to one machine.
@@ -71,6 +73,9 @@ func Document(c *Cluster, m Machine) Node {
 		if m.Entry.Stage != world.Leaving {
 			b.apiServer()
 			b.controllers()
+			if c.Controller != nil {
+				b.atollController()
+			}
 		}
 	}
 	if m.IsNode() {

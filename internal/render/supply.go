@@ -16,6 +16,12 @@ type Download release.Artifact
 // Agent is the agent's own program.
 type Agent struct{}
 
+// Atoll is the program that the controller is.
+type Atoll struct{}
+
+// Secret names one that the controller acts with.
+type Secret string
+
 // LoadedImage is an archive from "atoll image load".
 type LoadedImage struct{ SHA256 string }
 
@@ -43,12 +49,16 @@ type Key string
 const (
 	KubernetesCAKey   Key = "CA key"
 	ServiceAccountKey Key = "service-account key"
+	// AllKeys is the controller's copy of the identity.
+	AllKeys Key = "identity"
 	// EncryptionKey is supplied as the result of EncryptionConfig.
 	EncryptionKey Key = "encryption key"
 )
 
 func (Download) supply()    {}
 func (Agent) supply()       {}
+func (Atoll) supply()       {}
+func (Secret) supply()      {}
 func (LoadedImage) supply() {}
 func (Certificate) supply() {}
 func (Authority) supply()   {}

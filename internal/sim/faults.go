@@ -26,6 +26,8 @@ type Faults struct {
 	// MaintenanceEvery answers every Nth request with 503 and a page of HTML, and ThrottleEvery with 429 and Retry-After.
 	MaintenanceEvery int `json:"maintenanceEvery,omitempty"`
 	ThrottleEvery    int `json:"throttleEvery,omitempty"`
+	// Outage answers every request with this status: a 404 as a gateway's page of HTML, and a negative one never.
+	Outage int `json:"outage,omitempty"`
 	// LatencyMS delays every request.
 	LatencyMS int `json:"latencyMS,omitempty"`
 	// ChangingMS is how long a server or balancer is busy after each change, and HostKeysMS how much later host keys show.
@@ -97,6 +99,7 @@ const (
 	inMaintenance
 	throttled
 	lost
+	down
 )
 
 func (g *Gate) admit(r *http.Request) (f fate) {
@@ -117,6 +120,8 @@ func (g *Gate) admit(r *http.Request) (f fate) {
 	}
 	due := func(count, every int) bool { return every > 0 && count%every == 0 }
 	switch {
+	case g.faults.Outage != 0:
+		f = down
 	case due(g.requests.Total, g.faults.MaintenanceEvery):
 		f = inMaintenance
 	case due(g.requests.Total, g.faults.ThrottleEvery):
@@ -143,6 +148,8 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	switch g.admit(r) {
+	case down:
+		g.fail(w, r)
 	case inMaintenance:
 		w.Header().Set("Content-Type", "text/html")
 		w.WriteHeader(http.StatusServiceUnavailable)
@@ -159,6 +166,18 @@ func (g *Gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	case served:
 		g.API.ServeHTTP(w, r)
 	}
+}
+
+func (g *Gate) fail(w http.ResponseWriter, r *http.Request) {
+	status, body := g.Faults().Outage, `{"detail": "The request cannot be served."}`
+	if status <= 0 {
+		<-r.Context().Done()
+		return
+	} else if status == http.StatusNotFound {
+		body = "<html><body><h1>404 Not Found</h1></body></html>"
+	}
+	w.WriteHeader(status)
+	fmt.Fprint(w, body)
 }
 
 func (g *Gate) control(w http.ResponseWriter, r *http.Request) {

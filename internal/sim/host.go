@@ -20,6 +20,7 @@ import (
 type Host struct {
 	*client.Client
 	name, cache, temporary, public string
+	subnet                         netip.Prefix
 }
 
 // NewHost keeps its machines in home or, with none, in a temporary directory. verb must make this program run localcloud.Main.
@@ -55,8 +56,14 @@ func (h *Host) network(ctx context.Context) (string, error) {
 	// The simulated private networks may lie anywhere in 172.16.0.0/12.
 	avoid := []netip.Prefix{netip.MustParsePrefix("172.16.0.0/12")}
 	n, err := h.PutNetwork(ctx, api.NetworkRequest{Key: "public-" + h.name, Settings: api.NetworkSettings{MTU: 1500}, Avoid: avoid})
-	h.public = n.ID
+	h.public, h.subnet = n.ID, n.Subnet
 	return n.ID, err
+}
+
+// Address is where both the machines and the host itself reach the host.
+func (h *Host) Address(ctx context.Context) (netip.Addr, error) {
+	_, err := h.network(ctx)
+	return api.GatewayOf(h.subnet.Addr()).Next(), err
 }
 
 // CreateServer builds the image first if the cache lacks it.

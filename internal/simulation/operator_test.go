@@ -42,6 +42,7 @@ func (o *operator) run(name string, f faults, goal plan.Goal, aim aim) error {
 	defer cancel()
 	o.Lock()
 	goal.Spec, goal.New, goal.Atoll, goal.Agents, goal.DefaultSource = o.spec, true, "1.0.0", map[string]string{"amd64": "agent"}, spec.Upstream
+	goal.Controllers = map[string]string{"amd64": "atoll"}
 	o.seed++
 	o.fullApply = o.fullApply || (!goal.InfrastructureOnly && !goal.Destroy)
 	o.log("== atoll %s %+v", name, f)

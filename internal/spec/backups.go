@@ -1,15 +1,28 @@
 package spec
 
 import (
+	"cmp"
 	"net/url"
 	"regexp"
 	"strings"
+	"time"
 )
 
 // Backups says where etcd's backups go, and how long they stay.
 type Backups struct {
+	Every   Duration          `json:"every,omitzero" doc:"How often the controller stores a backup in the S3 targets. The default is 1h."`
 	Keep    Duration          `json:"keep" default:"14d" doc:"How long a backup is kept. The newest three always are."`
 	Targets map[string]Target `json:"targets,omitempty" example:"{near: {directory: {path: backups}}}" doc:"The places that each backup goes to, by name. With none, backups go to a directory in ATOLL_HOME."`
+}
+
+// Schedule is 0 if the controller has no target.
+func (b Backups) Schedule() time.Duration {
+	for _, target := range b.Targets {
+		if target.S3 != nil {
+			return cmp.Or(b.Every.Duration, time.Hour)
+		}
+	}
+	return 0
 }
 
 // Target has exactly one kind of storage set.
@@ -45,6 +58,10 @@ var (
 )
 
 func checkBackups(r *report, c *Cluster, root *place) {
+	every := root.at("backups", "every")
+	if checkAtLeast(r, every, c.Backups.Every, 10*time.Second); every.given && c.Backups.Schedule() == 0 && root.at("backups", "targets").usable() {
+		r.refuse(every, &fault{"the controller cannot reach a directory on the operator's machine", "add a target with s3"})
+	}
 	for _, name := range sortedKeys(c.Backups.Targets) {
 		target, at := c.Backups.Targets[name], root.at("backups", "targets", name)
 		if r.full() {

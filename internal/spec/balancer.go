@@ -29,6 +29,8 @@ type Balancer struct {
 	Names       map[string]Name     `json:"names,omitempty" example:"{www.shop.example: {}}" doc:"The DNS names that lead to the balancer."`
 	Listeners   map[string]Listener `json:"listeners" required:"true" example:"{https: {port: 443, to: {pools: [web], port: 30443}}}" doc:"The ports that the balancer serves, by name."`
 	RenamedFrom string              `json:"renamedFrom,omitempty" example:"old" doc:"The balancer's former name. It stays as it is."`
+
+	Custom Custom `json:"-"`
 }
 
 // Name is a DNS name of a balancer.
@@ -55,6 +57,10 @@ type Listener struct {
 	Allow         []netip.Prefix `json:"allow,omitempty" example:"[203.0.113.0/24]" doc:"The clients that may connect. Left out, all may, or for the API those in access.apiFrom."`
 	Check         *Check         `json:"check,omitempty" doc:"How backends are checked. Left out, TCP connects to them, the API is asked for /readyz, and UDP goes by the machine's health."`
 	IdleTimeout   Duration       `json:"idleTimeout,omitzero" doc:"How long a silent connection is kept. The default is 10m, for the API 4h, and for UDP 1m."`
+
+	// These are a Service's. Except lists machines that are no backends.
+	Except []string `json:"except,omitempty"`
+	Tuning Tuning   `json:"tuning,omitzero"`
 }
 
 // Backends is a port on the machines of some pools. Its zero value is the Kubernetes API, written as "api".

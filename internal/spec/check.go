@@ -27,6 +27,8 @@ func check(r *report, c *Cluster, root *place) {
 		checkDNS,
 		checkCapacity,
 		checkBackups,
+		checkServices,
+		checkController,
 	} {
 		if !r.full() {
 			rule(r, c, root)

@@ -23,6 +23,7 @@ type Cluster struct {
 	Addresses  map[string]Address  `json:"addresses,omitempty" example:"{www: {provider: here}}" doc:"Floating addresses, by name."`
 	Balancers  map[string]Balancer `json:"balancers,omitempty" example:"{api: {provider: here, listeners: {api: {port: 6443, to: api}}}}" doc:"Load balancers, by name."`
 	DNS        map[string]Zone     `json:"dns,omitempty" doc:"The DNS zones that the balancers' names are in, by domain."`
+	Services   Services            `json:"services,omitzero" doc:"What becomes of Services of type LoadBalancer."`
 	Backups    Backups             `json:"backups" doc:"Backups of etcd."`
 	Controller Controller          `json:"controller" doc:"The part of Atoll that runs inside the cluster."`
 }
@@ -41,11 +42,6 @@ type Downloads struct {
 	// Source stays empty when left out: its default depends on the host.
 	Source Source `json:"source,omitempty" enum:"upstream,packages" doc:"upstream is each project's own release files; packages is conda-forge, Debian and Go modules. The default is upstream, but packages for an all-local cluster on a host that has micromamba."`
 	Mirror string `json:"mirror,omitempty" example:"https://mirror.example/atoll" doc:"An http or https URL that upstream downloads are redirected to."`
-}
-
-// Controller configures the part of Atoll that runs inside the cluster.
-type Controller struct {
-	Enabled bool `json:"enabled" default:"false" enum:"false" doc:"Whether the controller runs. This version of Atoll has none."`
 }
 
 // AllLocal reports whether every provider is a site of the local cloud.

@@ -47,6 +47,6 @@ func TestDayTwoRefusals(t *testing.T) {
 		refused("a URL as a name", withKubernetes(`api: {names: ["https://a"]}`), "6:17: kubernetes.api.names[0]|no scheme"),
 		refused("no kind of target", withTarget("{}"), "17:24: backups.targets.t|exactly one"),
 		refused("a secret in place", withTarget(s3+"hunter2}}"), "17:107: backups.targets.t.s3.accessKey|{env: S3_KEY}"),
-		refused("a schedule", base+"backups: {every: 15m}\n", "17:11: backups.every|does not support"),
+		refused("a schedule", base+"backups: {every: 15m}\n", "17:18: backups.every|add a target with s3"),
 	)
 }

@@ -155,6 +155,12 @@ func (d *decoder) field(e entry, section reflect.Value, f field, at *place) bool
 		d.refuse(at, wrong)
 		return true
 	}
+	if pool, is := section.Addr().Interface().(*Pool); is && f.name == "count" && value.Kind == yaml.MappingNode {
+		var bounds CountRange
+		d.value(e.value, reflect.ValueOf(&bounds).Elem(), field{typ: reflect.TypeOf(bounds)}, at)
+		pool.Count, pool.Max = bounds.Min, bounds.Max
+		return true
+	}
 	d.value(e.value, section.Field(f.index), f, at)
 	return !f.required || f.typ.Kind() != reflect.Map || section.Field(f.index).Len() > 0
 }

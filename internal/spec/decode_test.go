@@ -21,8 +21,9 @@ func TestDefaults(t *testing.T) {
 			Pods: netip.MustParsePrefix("10.128.0.0/13"), PodPrefixLength: 24,
 			Services: netip.MustParsePrefix("10.96.0.0/16"), Mesh: netip.MustParsePrefix("10.250.0.0/16"), Domain: "cluster.local",
 		},
-		Providers: map[string]spec.Provider{"here": {Local: &spec.Local{MTU: 1500}}},
-		Backups:   spec.Backups{Keep: spec.Duration{Duration: 14 * 24 * time.Hour}},
+		Providers:  map[string]spec.Provider{"here": {Local: &spec.Local{MTU: 1500}}},
+		Controller: spec.Controller{Enabled: true, RepairAfter: spec.Duration{Duration: 5 * time.Minute}, ShrinkAfter: spec.Duration{Duration: 10 * time.Minute}},
+		Backups:    spec.Backups{Keep: spec.Duration{Duration: 14 * 24 * time.Hour}},
 		Pools: map[string]spec.Pool{
 			"control": {Provider: "here", Role: spec.ControlPlane, Count: 1, Size: "unlimited", Image: "debian-12", Zones: []string{"a"}, Rollout: rollout},
 			"workers": {Provider: "here", Role: spec.Worker, Count: 2, Size: "unlimited", Image: "debian-12", Zones: []string{"a"}, Rollout: rollout},
@@ -56,8 +57,8 @@ func sameAsBase() map[string]string {
 		"null fields":            base + "    role:\n    size: ~\n    zones: null\n    labels:\n    taints:\n",
 		"empty collections":      base + "    labels: {}\n    taints: []\n",
 		"null sections":          base + "network:\ndownloads: ~\ncontroller: {}\n",
-		"controller off":         base + "controller: {enabled: false}\n",
-		"booleans of YAML 1.1":   edit("local: {}", "local: {internet: no}") + "controller: {enabled: Off}\n",
+		"controller on":          base + "controller: {enabled: true}\n",
+		"booleans of YAML 1.1":   edit("local: {}", "local: {internet: no}") + "controller: {enabled: On}\n",
 		"scalar alias":           edit("provider: here", "provider: &p here", "provider: here\n    count: 2", "provider: *p\n    count: 2"),
 		"alias as a key":         "x-name: &n here\n" + edit("  here:", "  *n :"),
 		"merge from a sibling":   edit("control:", "control: &c", "provider: here\n    count: 2", "role: worker\n    count: 2\n    <<: *c"),
@@ -130,12 +131,10 @@ func TestPlannedFieldsAreRefused(t *testing.T) {
 		refused("cni", base+"network: {cni: none}\n", "17:11: network.cni"+not),
 		refused("cloud", edit("local: {}", "hetzner: {}")+"    size: m1.large\n", "8:5: providers.here.hetzner"+not),
 		refused("operators", base+"access: {operators: {}}\n", "17:10: access.operators"+not),
-		refused("range", edit("count: 2", "count: {min: 1, max: 2}"), "16:12: pools.workers.count"+not),
 		refused("DNS service", base+"dns: {a.example: {cloudflare: {}}}\n", `17:19: dns["a.example"].cloudflare`+not),
-		refused("controller", base+"controller: {enabled: true, git: {}}\n", "17:23: controller.enabled"+not, "17:29: controller.git"+not),
 		refused("newer format", edit("atoll/v1", "atoll/v2"), "1:13: apiVersion|upgrade Atoll"),
 	}
-	for _, key := range strings.Fields("protect machineDefaults services addons") {
+	for _, key := range strings.Fields("protect machineDefaults addons") {
 		cases = append(cases, refused(key, base+key+":\n", "17:1: "+key+not))
 	}
 	for _, key := range strings.Fields("files sysctls") {

@@ -22,11 +22,15 @@ type field struct {
 	min, max *int     // min, max: the bounds of a number
 }
 
+// fieldsOf leaves out those with no doc, which no file can set. They must come last.
 func fieldsOf(section reflect.Type) []field {
 	fields := make([]field, section.NumField())
 	for i := range fields {
 		declared := section.Field(i)
 		tag := declared.Tag
+		if tag.Get("doc") == "" {
+			return fields[:i]
+		}
 		name, _, _ := strings.Cut(tag.Get("json"), ",")
 		fields[i] = field{
 			index: i, typ: declared.Type, name: name,

@@ -69,7 +69,7 @@ func (c *Cluster) machinePortFault(b Balancer, l Listener) *fault {
 	const ssh, mesh, api = 22, 51871, 6443
 	used := l.Port == mesh
 	if l.Protocol == TCP {
-		used = slices.Contains([]int{871, 2379, 2380, 6422, 6444, 6445, 10248, 10249, 10250, 10256, 10257, 10259}, l.Port)
+		used = slices.Contains([]int{871, 872, 2379, 2380, 6422, 6444, 6445, 6491, 10248, 10249, 10250, 10256, 10257, 10259}, l.Port)
 		for _, name := range b.Pools {
 			for _, host := range c.Pools[name].Hosts {
 				used = used || (host.Port == l.Port && l.Port != ssh)

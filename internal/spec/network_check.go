@@ -112,7 +112,7 @@ func checkCapacity(r *report, c *Cluster, root *place) {
 	machines, surge := 0, 0
 	for name, pool := range c.Pools {
 		if root.at("pools", name, "count").usable() {
-			machines += pool.Count
+			machines += max(pool.Count, pool.Max)
 			surge += pool.Rollout.Surge
 		}
 	}

@@ -12,15 +12,13 @@ import (
 func plannedFields(section reflect.Type) []string {
 	switch section {
 	case reflect.TypeFor[Cluster]():
-		return []string{"protect", "machineDefaults", "services", "addons"}
+		return []string{"protect", "machineDefaults", "addons"}
 	case reflect.TypeFor[Access]():
 		return []string{"operators"}
 	case reflect.TypeFor[Zone]():
 		return []string{"cloudflare"}
 	case reflect.TypeFor[API]():
 		return []string{"oidc"}
-	case reflect.TypeFor[Backups]():
-		return []string{"every"}
 	case reflect.TypeFor[Secret]():
 		return []string{"age"}
 	case reflect.TypeFor[Network]():
@@ -29,8 +27,6 @@ func plannedFields(section reflect.Type) []string {
 		return []string{"hetzner", "aws", "gcp"}
 	case reflect.TypeFor[Pool]():
 		return []string{"proxy", "trustedCAs", "registries", "sysctls", "files"}
-	case reflect.TypeFor[Controller]():
-		return []string{"repairAfter", "git"}
 	}
 	return nil
 }
@@ -39,19 +35,8 @@ var laterFormat = regexp.MustCompile(`^atoll/v([2-9]|[1-9][0-9]+)((alpha|beta)[0
 
 // plannedValueFault refuses the values of existing fields that nothing acts on.
 func plannedValueFault(section reflect.Type, name string, value *yaml.Node) *fault {
-	switch section {
-	case reflect.TypeFor[Cluster]():
-		if name == "apiVersion" && laterFormat.MatchString(value.Value) {
-			return unsupported("the newer format "+quote(value.Value), "upgrade Atoll")
-		}
-	case reflect.TypeFor[Pool]():
-		if name == "count" && value.Kind == yaml.MappingNode {
-			return unsupported("a count with min and max", "write a fixed number")
-		}
-	case reflect.TypeFor[Controller]():
-		if enabled, _ := parseBool(value.Value); name == "enabled" && enabled {
-			return unsupported("the controller", "set `enabled: false`, or leave it out")
-		}
+	if section == reflect.TypeFor[Cluster]() && name == "apiVersion" && laterFormat.MatchString(value.Value) {
+		return unsupported("the newer format "+quote(value.Value), "upgrade Atoll")
 	}
 	return nil
 }

@@ -25,7 +25,7 @@ func (r Role) IsNode() bool { return r != BalancerRole && r != Bastion }
 type Pool struct {
 	Provider      string            `json:"provider" required:"true" example:"here" doc:"The entry of providers that runs these machines."`
 	Role          Role              `json:"role" default:"worker" enum:"control-plane,worker,balancer,bastion" doc:"What these machines do. Those of balancer and bastion run no Kubernetes."`
-	Count         int               `json:"count" example:"1" min:"0" max:"10000" doc:"The number of machines, required unless they are static hosts. Control planes total 1, 3 or 5 over all pools; a worker pool may be empty."`
+	Count         int               `json:"count" example:"1" min:"0" max:"10000" doc:"The number of machines, required unless they are static hosts. Control planes total 1, 3 or 5 over all pools; a worker pool may be empty, or have a min and a max for the controller to scale it between."`
 	Hosts         map[string]Host   `json:"hosts,omitempty" example:"{rack-1: {address: 198.51.100.11}}" doc:"The machines of a static provider, by the names of their Nodes."`
 	PublicAddress *bool             `json:"publicAddress,omitempty" example:"false" doc:"Whether each machine can be reached from other sites. The default is true."`
 	Size          string            `json:"size,omitempty" doc:"The size of each machine, as the provider names it."`
@@ -36,6 +36,9 @@ type Pool struct {
 	Disk          Disk              `json:"disk,omitzero" doc:"Each machine's root disk."`
 	Rollout       Rollout           `json:"rollout" doc:"How fast machines are replaced, and how they are drained."`
 	RenamedFrom   string            `json:"renamedFrom,omitempty" example:"nightly" doc:"The pool's former name. Its machines stay, under the names that they have."`
+
+	// Max is set if the controller scales the pool, from Count upwards.
+	Max int `json:"-"`
 }
 
 // Private reports whether the pool's machines have no public address.
@@ -67,6 +70,7 @@ func checkPools(r *report, c *Cluster, root *place) {
 		if !pool.Role.IsNode() && len(pool.Labels)+len(pool.Taints) > 0 {
 			r.refuse(firstGiven(at.at("labels"), at.at("taints")), &fault{"the machines of a " + string(pool.Role) + " pool are no Nodes", "remove the labels and taints, or use the role worker"})
 		}
+		checkCountRange(r, pool, at)
 		checkZones(r, pool.Zones, at.at("zones"))
 		checkLabels(r, pool.Labels, at.at("labels"))
 		checkTaints(r, pool.Taints, at.at("taints"))

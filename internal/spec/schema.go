@@ -106,6 +106,8 @@ func (s *schema) describeSection(section reflect.Type) {
 		s.MinProperties = 1
 	}
 	if section == reflect.TypeFor[Pool]() {
+		count, bounds := s.Properties["count"], schemaOf(field{typ: reflect.TypeFor[CountRange]()})
+		count.Type, count.Properties, count.Required, count.AdditionalProperties = append(count.Type, "object"), bounds.Properties, bounds.Required, bounds.AdditionalProperties
 		s.AnyOf = []*schema{{Required: []string{"count"}}, {Required: []string{"hosts"}}}
 	}
 }

@@ -89,7 +89,7 @@ func TestSchemaRejects(t *testing.T) {
 		"unknown in a cloud": edit("local: {}", "local: {colour: red}"),
 		"x- below the top":   base + "    x-a: 1\n",
 		"planned":            base + "protect: true\n",
-		"controller":         base + "controller: {enabled: true}\n",
+		"controller":         base + "controller: {git: {branch: main}}\n",
 		"no version":         edit("  version: 1.34.3\n", ""),
 		"no kubernetes":      edit("kubernetes:\n  version: 1.34.3\n", ""),
 		"old version":        edit("1.34.3", "1.31.0"),
@@ -140,7 +140,7 @@ func TestEveryFieldIsDescribedInSchemaAndManual(t *testing.T) {
 	}
 	visit(compileSchema(t), "")
 	for path, want := range map[string]string{
-		"network.pods": `"10.128.0.0/13"`, "providers.NAME.local.mtu": "1500", "pools.NAME.role": `"worker"`, "controller.enabled": "false",
+		"network.pods": `"10.128.0.0/13"`, "providers.NAME.local.mtu": "1500", "pools.NAME.role": `"worker"`, "controller.enabled": "true",
 	} {
 		if defaults[path] != want {
 			t.Errorf("the default of %s is %s, want %s", path, defaults[path], want)

@@ -19,6 +19,8 @@ type Catalog struct {
 	// PacketBalancer is set to the name of a balancer that only forwards packets: backends see
 	// the client's address, and it knows no allow list, PROXY header or check beyond a port's.
 	PacketBalancer string
+	// Tuning is what its balancers have unless a listener says otherwise.
+	Tuning Tuning
 	// Quotas lacks what has no limit, or none that can be read.
 	Quotas map[Resource]Quota
 }

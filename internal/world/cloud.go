@@ -31,7 +31,9 @@ type Network struct {
 	ID     string
 	Owner  Owner
 	Subnet netip.Prefix
-	MTU    int
+	// SubnetID is the cloud's own, where subnets have one.
+	SubnetID string
+	MTU      int
 	// Open is sorted, and lists what the cloud's firewall lets in from outside the subnet, where it has one.
 	Open []Opening
 	// Outdated says what differs from the spec, and is empty if nothing does.
@@ -76,6 +78,8 @@ type Server struct {
 	Address netip.Addr
 	// PrivateAddress is where machines of the same site reach it.
 	PrivateAddress netip.Addr
+	// SubnetID is set only for a server that others have made.
+	SubnetID string
 	// Translated is set if Address is not on the machine, and the cloud turns it into the private one.
 	Translated bool
 	// SSH is set for a static host, which Atoll logs in to as the spec says.

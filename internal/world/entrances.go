@@ -34,6 +34,9 @@ type BalancerSettings struct {
 	// Sole is the floating address that it is made for, where it can have only one. It then has no public address of its own.
 	Sole      netip.Addr
 	Listeners []Listener
+	// Title is its name in the cloud, unless that is the usual one. Inside is the address that a private one is made with, if any.
+	Title  string
+	Inside netip.Addr
 }
 
 // Balancer is a cloud's own balancer.
@@ -41,7 +44,8 @@ type Balancer struct {
 	ID    string
 	Owner Owner
 	BalancerSettings
-	Address netip.Addr
+	// Address6 is set if it has an IPv6 address of its own too.
+	Address, Address6 netip.Addr
 	// Sources is where backends see its connections and checks come from.
 	Sources []netip.Prefix
 	// Packets names its kind if it only forwards packets, as Catalog.PacketBalancer does.
@@ -62,6 +66,11 @@ func Clients(private bool) []netip.Prefix {
 		return []netip.Prefix{netip.MustParsePrefix("10.0.0.0/8"), netip.MustParsePrefix("172.16.0.0/12"), netip.MustParsePrefix("192.168.0.0/16")}
 	}
 	return []netip.Prefix{netip.PrefixFrom(netip.IPv4Unspecified(), 0)}
+}
+
+// Own lists the addresses that clients reach it at, beside the floating ones.
+func (b Balancer) Own() []netip.Addr {
+	return slices.DeleteFunc([]netip.Addr{b.Address, b.Address6}, func(ip netip.Addr) bool { return !ip.IsValid() || b.Sole.IsValid() })
 }
 
 // Ready reports whether the cloud says that the balancer listens.

@@ -2,6 +2,7 @@ package world
 
 import (
 	"maps"
+	"net/netip"
 	"reflect"
 )
 
@@ -15,6 +16,8 @@ type API struct {
 	// DNSReady is set once a cluster DNS pod serves; DNSProblem says why none does.
 	DNSReady   bool
 	DNSProblem string
+	// Controller is nil if none has ever led.
+	Controller *ControllerStatus
 }
 
 // Node is a machine as Kubernetes sees it.
@@ -49,6 +52,8 @@ type Marks struct {
 	Labels  map[string]string
 	Taints  []Taint
 	PodCIDR string
+	// InternalIP is on the mesh. ExternalIP is invalid for a machine with no public address.
+	InternalIP, ExternalIP netip.Addr
 }
 
 // Taint is a Node's taint. Key and Effect together identify it.
@@ -60,6 +65,9 @@ func (t Taint) Same(other Taint) bool { return t.Key == other.Key && t.Effect ==
 // JoiningTaint is what a kubelet registers with. It keeps pods off the Node
 // until Atoll replaces it with the pool's labels and taints.
 const JoiningTaint = "atoll/joining"
+
+// ShutdownTaint lets Kubernetes detach the volumes of a stopped server.
+const ShutdownTaint = "node.cloudprovider.kubernetes.io/shutdown"
 
 // Etcd is what etcd reported.
 type Etcd struct{ Members []EtcdMember }

@@ -39,6 +39,7 @@ type Record struct {
 	Rebuild Rebuild `json:"rebuild,omitzero"`
 	// Endpoint is the last that was verified, and so the one that kubeconfigs have.
 	Endpoint Endpoint `json:"endpoint,omitzero"`
+	Handover `json:"handover,omitzero"`
 }
 
 // Endpoint is a balancer in front of the API. The zero value is none.

@@ -24,11 +24,12 @@ type Listener struct {
 	Check       Check          `json:"check"`
 	BackendPort int            `json:"backendPort"`
 	Backends    []Backend      `json:"backends,omitempty"`
+	Tuning      Tuning         `json:"tuning,omitzero"`
 }
 
 // Check says how a backend's health is found.
 type Check struct {
-	// Protocol is tcp, http or https, or for a balancer of packets udp.
+	// Protocol is tcp, http or https, for a balancer of packets udp, or one that a Service asks of its cloud.
 	Protocol string `json:"protocol"`
 	Port     int    `json:"port"`
 	Path     string `json:"path,omitempty"`

@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package knot runs a real Knot DNS server on loopback, for tests.
+// Package knot runs a real Knot DNS server, for tests.
 package knot
 
 import (
@@ -31,7 +31,7 @@ const (
 
 const settings = `server:
   rundir: %[1]s
-  listen: 127.0.0.1@%[2]d
+  listen: %[3]s@%[2]d
 database:
   storage: %[1]s
 key:
@@ -43,7 +43,7 @@ acl:
     key: ` + KeyName + `
     action: update
   - id: readers
-    address: 127.0.0.1
+    address: %[3]s
     action: transfer
 zone:
   - domain: ` + Zone + `
@@ -55,8 +55,14 @@ zone:
 // Server is a running Knot.
 type Server struct{ Address string }
 
-// Start serves the zone with the given lines of a zone file, until the test ends.
+// Start serves the zone on loopback with the given lines of a zone file, until the test ends.
 func Start(t testing.TB, records ...string) Server {
+	t.Helper()
+	return StartAt(t, netip.AddrFrom4([4]byte{127, 0, 0, 1}), records...)
+}
+
+// StartAt is Start on another of the host's addresses.
+func StartAt(t testing.TB, at netip.Addr, records ...string) Server {
 	t.Helper()
 	// A socket's path must be short, which that of a test's own directory may not be.
 	dir, err := os.MkdirTemp("", "knot")
@@ -64,14 +70,14 @@ func Start(t testing.TB, records ...string) Server {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { os.RemoveAll(dir) })
-	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", netip.AddrPortFrom(at, 0).String())
 	if err != nil {
 		t.Fatal(err)
 	}
 	s, port := Server{listener.Addr().String()}, listener.Addr().(*net.TCPAddr).Port
 	listener.Close()
 	zone := "$TTL 3600\n@ SOA ns admin 1 3600 600 86400 60\n@ NS ns\nns A 192.0.2.53\n" + strings.Join(records, "\n") + "\n"
-	for name, text := range map[string]string{"knot.conf": fmt.Sprintf(settings, dir, port), "zone": zone} {
+	for name, text := range map[string]string{"knot.conf": fmt.Sprintf(settings, dir, port, at), "zone": zone} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
 			t.Fatal(err)
 		}

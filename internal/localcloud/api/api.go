@@ -19,11 +19,26 @@ const (
 	AddressesPath = "/v1/addresses"
 	BalancersPath = "/v1/balancers"
 	GatewaysPath  = "/v1/gateways"
+	AccessPath    = "/v1/access"
 	// These follow the path of a server.
 	StartSuffix    = "/start"
 	StopSuffix     = "/stop"
 	HostKeysSuffix = "/host-keys"
 )
+
+// InsidePort is where machines find the API, at their gateway.
+const InsidePort = 6490
+
+// Access is what a machine needs to call the API.
+type Access struct {
+	Gateway netip.Addr `json:"gateway"`
+	Token   string     `json:"token"`
+}
+
+// GatewayOf returns that of the network which has an IPv4 address.
+func GatewayOf(address netip.Addr) netip.Addr {
+	return netip.PrefixFrom(address, 24).Masked().Addr().Next()
+}
 
 // Tags are a client's own notes on a resource.
 type Tags = provider.Tags

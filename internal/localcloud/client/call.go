@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"syscall"
 	"time"
@@ -51,6 +52,13 @@ func post[Result, Body any](ctx context.Context, c *Client, req request, body Bo
 }
 
 func call[Result any](ctx context.Context, c *Client, req request) (result Result, err error) {
+	if c.inside != nil {
+		answer, err := c.sendInside(ctx, req)
+		if err != nil {
+			return result, err
+		}
+		return result, json.Unmarshal(answer, &result)
+	}
 	var server process.ID
 	losses := 0
 	err = wait.For(ctx, "the local cloud's server", callLimit, func(ctx context.Context) error {
@@ -111,6 +119,19 @@ func (c *Client) send(ctx context.Context, req request, server *process.ID) ([]b
 		return nil, err
 	}
 	*server = endpoint.Process
+	return exchange(ctx, conn, endpoint, req)
+}
+
+func (c *Client) sendInside(ctx context.Context, req request) ([]byte, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "tcp", netip.AddrPortFrom(c.inside.Gateway, api.InsidePort).String())
+	if err != nil {
+		return nil, fmt.Errorf("%w; any atoll command on the host starts the local cloud's server again", err)
+	}
+	defer conn.Close()
+	return exchange(ctx, conn, state.Endpoint{Token: c.inside.Token}, req)
+}
+
+func exchange(ctx context.Context, conn net.Conn, endpoint state.Endpoint, req request) ([]byte, error) {
 	message, err := http.NewRequestWithContext(ctx, req.method, "http://local"+req.path, bytes.NewReader(req.body))
 	if err != nil {
 		return nil, err
@@ -131,7 +152,7 @@ func (c *Client) send(ctx context.Context, req request, server *process.ID) ([]b
 	}
 	refusal := new(api.Error)
 	if json.Unmarshal(body, refusal) != nil || refusal.Message == "" {
-		return nil, api.Errorf(api.Internal, "the local cloud's server answered %s to %s; if an older Atoll started it, end process %d, which stops no machine", response.Status, req.path, server.PID)
+		return nil, api.Errorf(api.Internal, "the local cloud's server answered %s to %s; if an older Atoll started it, end process %d, which stops no machine", response.Status, req.path, endpoint.Process.PID)
 	}
 	return nil, refusal
 }

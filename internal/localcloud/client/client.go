@@ -19,11 +19,21 @@ type Client struct {
 	program process.Program
 	// starting lets one call at a time start a server.
 	starting chan struct{}
+	// inside is set in place of the rest for a client on a machine, which can start no server.
+	inside *api.Access
 }
 
 // New does no I/O. program must lead to localcloud.Main.
 func New(dir state.Dir, program process.Program) *Client {
 	return &Client{dir: dir, program: program, starting: make(chan struct{}, 1)}
+}
+
+// Inside returns a client for a process on one of the cloud's machines.
+func Inside(access api.Access) *Client { return &Client{inside: &access} }
+
+// Access returns what Inside takes.
+func (c *Client) Access(ctx context.Context) (api.Access, error) {
+	return post[api.Access](ctx, c, request{path: api.AccessPath, ifEmpty: noNetwork("")}, struct{}{})
 }
 
 // Inventory lists all that the cloud holds.

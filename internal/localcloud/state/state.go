@@ -35,6 +35,8 @@ type State struct {
 	Servers   []Server       `json:"servers"`
 	Addresses []api.Address  `json:"addresses,omitempty"`
 	Balancers []api.Balancer `json:"balancers,omitempty"`
+	// InsideToken lets machines call the API.
+	InsideToken string `json:"insideToken,omitempty"`
 }
 
 // Network is the record of a network.
@@ -68,7 +70,7 @@ func (s State) Empty() bool { return len(s.Networks) == 0 && len(s.Servers) == 0
 
 // Clone returns a copy whose records can be changed.
 func (s State) Clone() State {
-	return State{Networks: slices.Clone(s.Networks), Servers: slices.Clone(s.Servers), Addresses: slices.Clone(s.Addresses), Balancers: slices.Clone(s.Balancers)}
+	return State{Networks: slices.Clone(s.Networks), Servers: slices.Clone(s.Servers), Addresses: slices.Clone(s.Addresses), Balancers: slices.Clone(s.Balancers), InsideToken: s.InsideToken}
 }
 
 // UsedAddresses lists those of all servers and balancers, and the floating ones.

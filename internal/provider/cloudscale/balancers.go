@@ -1,10 +1,10 @@
 package cloudscale
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 
 	"github.com/atoll-project/atoll/internal/cloudhttp"
 	"github.com/atoll-project/atoll/internal/pick"
@@ -19,7 +19,7 @@ func (p *Provider) PutBalancer(ctx context.Context, req provider.BalancerRequest
 }
 
 func (p *Provider) putBalancer(ctx context.Context, req provider.BalancerRequest) (listed world.Balancer, err error) {
-	s, err := p.subnetOf(ctx, req.Owner, req.NetworkID)
+	s, err := p.placeOf(ctx, req)
 	if err != nil {
 		return listed, err
 	}
@@ -55,28 +55,24 @@ func (p *Provider) putBalancer(ctx context.Context, req provider.BalancerRequest
 }
 
 func (p *Provider) ensureBalancer(ctx context.Context, req provider.BalancerRequest, s subnet) (balancer, error) {
-	private := strconv.FormatBool(req.Private)
-	want := object{
-		Name: nameFor(req.Owner, req.Name),
-		Tags: provider.OwnerTags(req.Owner).With(provider.Tags{provider.NameTag: req.Name, privateTag: private, subnetTag: s.CIDR.String()}),
-	}
+	want := object{Name: cmp.Or(req.Title, nameFor(req.Owner, req.Name)), Tags: balancerTags(req, s)}
 	if req.ID == "" {
 		request := balancerRequest{object: want, Zone: p.Spec.Zone(), Flavor: "lb-standard"}
 		if req.Private {
-			request.VIPs = []addressRequest{{Subnet: s.UUID}}
+			request.VIPs = []addressRequest{{s.UUID, req.Inside}}
 		}
 		return ensure(ctx, p, balancersPath, request, amongOwn(p, balancersPath, req.Owner, func(b balancer) bool {
-			return b.Tags[provider.NameTag] == req.Name && b.Tags[privateTag] == private
+			return b.Tags[provider.NameTag] == req.Name && b.Tags[privateTag] == want.Tags[privateTag]
 		}))
 	}
 	b, err := existing[balancer](ctx, p, balancersPath, req.Owner, req.ID)
-	if err != nil || b.Tags[provider.NameTag] == req.Name {
+	if err != nil || (b.Tags[provider.NameTag] == req.Name && b.Tags[titledTag] == want.Tags[titledTag] && cmp.Or(req.Title, b.Name) == b.Name) {
 		return b, err
 	}
 	if err := patch(ctx, p, balancersPath, b.UUID, object{Name: want.Name}); err != nil {
 		return b, err
 	}
-	return b, patch(ctx, p, balancersPath, b.UUID, retag{b.Tags.With(provider.Tags{provider.NameTag: req.Name})})
+	return b, patch(ctx, p, balancersPath, b.UUID, retag{b.Tags.With(provider.Tags{provider.NameTag: req.Name, titledTag: want.Tags[titledTag]})})
 }
 
 // awaitBalancer must not wait for "running", which a balancer reaches only with healthy members.

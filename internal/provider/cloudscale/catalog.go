@@ -30,7 +30,7 @@ func (p *Provider) readCatalog(ctx context.Context) (*world.Catalog, error) {
 		}
 		return nil, fmt.Errorf("there is no region %q; use one of %s", p.Spec.Region, strings.Join(known, ", "))
 	}
-	catalog = &world.Catalog{Zones: world.Offers{{Name: zone.Slug}}}
+	catalog = &world.Catalog{Zones: world.Offers{{Name: zone.Slug}}, Tuning: usualTuning()}
 	for _, list := range []struct {
 		path, prefix string
 		into         *world.Offers
@@ -48,7 +48,7 @@ func (p *Provider) readCatalog(ctx context.Context) (*world.Catalog, error) {
 			if o.Slug == "" || len(list.into.Called(name)) > 0 {
 				name = ""
 			}
-			*list.into = append(*list.into, world.Offer{Name: name, ID: o.UUID})
+			*list.into = append(*list.into, world.Offer{Name: name, ID: o.UUID, Cores: o.Cores, MemoryMiB: o.MemoryGB << 10})
 		}
 	}
 	p.mu.Lock()

@@ -78,7 +78,8 @@ func (c *change) setListeners(ctx context.Context, wanted []world.Listener) erro
 }
 
 func (c *change) setListener(ctx context.Context, want world.Listener, have *listener, poolID string) error {
-	settings := listenerSettings{[]string{}, want.Idle.Milliseconds(), want.Idle.Milliseconds()}
+	tuning := want.Tuning.Or(usualTuning())
+	settings := listenerSettings{[]string{}, want.Idle.Milliseconds(), int64(tuning.ConnectMS), cmp.Or(int64(tuning.BackendIdleMS), want.Idle.Milliseconds())}
 	for _, allowed := range want.Allow {
 		settings.Allowed = append(settings.Allowed, allowed.String())
 	}
@@ -104,7 +105,11 @@ func (c *change) setPool(ctx context.Context, want world.Listener) (string, erro
 	port, settings := fmt.Sprint(want.Protocol, "/", want.Port), poolSettingsOf(want)
 	tags := provider.OwnerTags(c.owner).With(provider.Tags{portTag: port, backendPortTag: strconv.Itoa(want.BackendPort), checkPortTag: strconv.Itoa(want.Check.Port)})
 	fits := func(pl pool) bool {
-		return pl.Balancer.UUID == c.balancer && pl.Tags[portTag] == port && pl.poolSettings == settings
+		// That of an adopted balancer has no tag yet.
+		inUse := slices.ContainsFunc(c.parts.listeners, func(l listener) bool {
+			return l.Pool.UUID == pl.UUID && l.listenerPort == listenerPort{want.Protocol, want.Port}
+		})
+		return pl.Balancer.UUID == c.balancer && (pl.Tags[portTag] == port || inUse) && pl.poolSettings == settings
 	}
 	pl := pick.First(c.parts.pools, fits)
 	if pl == nil {
@@ -117,7 +122,7 @@ func (c *change) setPool(ctx context.Context, want world.Listener) (string, erro
 	if err := c.setMembers(ctx, pl.UUID, want); err != nil {
 		return "", err
 	}
-	if err := c.setMonitor(ctx, pl.UUID, want.Check); err != nil {
+	if err := c.setMonitor(ctx, pl.UUID, want); err != nil {
 		return "", err
 	}
 	if tags = pl.Tags.With(tags); !maps.Equal(tags, pl.Tags) {
@@ -126,22 +131,24 @@ func (c *change) setPool(ctx context.Context, want world.Listener) (string, erro
 	return pl.UUID, nil
 }
 
-func (c *change) setMonitor(ctx context.Context, poolID string, check world.Check) error {
-	have, settings := c.parts.monitorOf(poolID), httpOf(check)
+func (c *change) setMonitor(ctx context.Context, poolID string, want world.Listener) error {
+	have, settings := c.parts.monitorOf(poolID), monitorSettingsOf(want)
 	switch {
 	case have == nil:
-	case have.Type != check.Protocol || (settings != nil && (have.HTTP == nil || have.HTTP.Version != settings.Version)):
+	case have.Type != want.Check.Protocol || (settings.HTTP != nil && (have.HTTP == nil || have.HTTP.Version != settings.HTTP.Version)):
 		// With no monitor every member counts as up, so no traffic is lost between the two.
 		if err := c.remove(ctx, monitorsPath, have.UUID); err != nil {
 			return err
 		}
-	case settings != nil && !reflect.DeepEqual(have.HTTP, settings):
-		settings.Version = ""
-		return patch(ctx, c.Provider, monitorsPath, have.UUID, monitorChange{settings})
+	case !reflect.DeepEqual(have.monitorChange, settings):
+		if settings.HTTP != nil {
+			settings.HTTP.Version = ""
+		}
+		return patch(ctx, c.Provider, monitorsPath, have.UUID, settings)
 	default:
 		return nil
 	}
-	request := monitorRequest{c.named(""), monitorChange{settings}, check.Protocol, poolID}
+	request := monitorRequest{c.named(""), settings, want.Check.Protocol, poolID}
 	_, err := cloudhttp.Create(ctx, c.api, monitorsPath, request, among(c.Provider, monitorsPath, func(m monitor) bool { return m.Pool.UUID == poolID }))
 	return err
 }

@@ -54,7 +54,7 @@ func (p *Provider) toNetwork(n network) (world.Network, error) {
 	}
 	listed := world.Network{ID: n.UUID, Owner: owner, MTU: min(n.MTU, publicMTU), Outdated: "it has no subnet"}
 	if len(n.Subnets) > 0 {
-		listed.Subnet, listed.Outdated = n.Subnets[0].CIDR, ""
+		listed.Subnet, listed.SubnetID, listed.Outdated = n.Subnets[0].CIDR, n.Subnets[0].UUID, ""
 	}
 	return listed, nil
 }

@@ -27,6 +27,8 @@ const (
 	// A balancer calls its members from an address of their subnet that the API does not show.
 	subnetTag  = "atoll-subnet"
 	privateTag = "atoll-private"
+	// titledTag is true if a Service has chosen the balancer's name.
+	titledTag = "atoll-titled"
 
 	anyGoodStatus = "200-399"
 )
@@ -100,15 +102,36 @@ func poolSettingsOf(l world.Listener) poolSettings {
 	return poolSettings{strings.ReplaceAll(l.Algorithm, "-", "_"), cmp.Or(proxied, l.Protocol)}
 }
 
-func httpOf(c world.Check) *monitorHTTP {
-	if c.Protocol == spec.TCP {
-		return nil
+func usualTuning() world.Tuning {
+	return world.Tuning{ConnectMS: 5000, EveryS: 2, TimeoutS: 1, Rise: 2, Fall: 3, Method: http.MethodGet, Host: "localhost", Version: "1.1"}
+}
+
+func monitorSettingsOf(l world.Listener) monitorChange {
+	t := l.Tuning.Or(usualTuning())
+	settings, codes := monitorChange{t.EveryS, t.TimeoutS, t.Rise, t.Fall, nil}, cmp.Or(t.Codes, anyGoodStatus)
+	if l.Check.Status != 0 {
+		codes = strconv.Itoa(l.Check.Status)
 	}
-	codes := anyGoodStatus
-	if c.Status != 0 {
-		codes = strconv.Itoa(c.Status)
+	if t.Version != usualTuning().Version {
+		t.Host = ""
 	}
-	return &monitorHTTP{Codes: []string{codes}, Path: c.Path, Version: "1.1", Host: "localhost"}
+	if l.Check.Protocol == spec.HTTP || l.Check.Protocol == spec.HTTPS {
+		settings.HTTP = &monitorHTTP{Codes: strings.Split(codes, ","), Path: l.Check.Path, Version: t.Version, Method: t.Method, Host: t.Host}
+	}
+	return settings
+}
+
+// describe adds a monitor to its listener.
+func (m monitor) describe(l *world.Listener) {
+	l.Check.Protocol, l.Tuning.EveryS, l.Tuning.TimeoutS, l.Tuning.Rise, l.Tuning.Fall = m.Type, m.DelayS, m.TimeoutS, m.Up, m.Down
+	if m.HTTP == nil || (m.Type != spec.HTTP && m.Type != spec.HTTPS) {
+		return
+	}
+	l.Check.Path, l.Tuning.Method, l.Tuning.Host, l.Tuning.Version = m.HTTP.Path, m.HTTP.Method, m.HTTP.Host, m.HTTP.Version
+	codes := strings.Join(m.HTTP.Codes, ",")
+	if l.Check.Status, _ = strconv.Atoi(codes); l.Check.Status == 0 && codes != anyGoodStatus {
+		l.Tuning.Codes = codes
+	}
 }
 
 func toBalancer(b balancer, parts balancerParts, floating []floatingIP) (world.Balancer, error) {
@@ -121,6 +144,12 @@ func toBalancer(b balancer, parts balancerParts, floating []floatingIP) (world.B
 	listed.Name, listed.Private = b.Tags[provider.NameTag], b.Tags[privateTag] == "true"
 	if vip := pick.First(b.VIPs, func(a address) bool { return a.Address.Is4() }); vip != nil {
 		listed.Address = vip.Address
+	}
+	if vip := pick.First(b.VIPs, func(a address) bool { return a.Address.Is6() }); vip != nil {
+		listed.Address6 = vip.Address
+	}
+	if b.Tags[titledTag] == "true" {
+		listed.Title = b.Name
 	}
 	if source, err := netip.ParsePrefix(b.Tags[subnetTag]); err == nil {
 		listed.Sources = []netip.Prefix{source}
@@ -150,8 +179,8 @@ func (parts balancerParts) toListener(l listener) (listed world.Listener, outdat
 		allowed, _ := netip.ParsePrefix(text) // One that is invalid differs from any in the spec.
 		listed.Allow = append(listed.Allow, allowed)
 	}
-	if l.MemberIdleMS != l.ClientIdleMS {
-		outdated = "the timeouts of its listener " + l.Name + " differ"
+	if listed.Tuning.ConnectMS = int(l.ConnectMS); l.MemberIdleMS != l.ClientIdleMS {
+		listed.Tuning.BackendIdleMS = int(l.MemberIdleMS)
 	}
 	pl := parts.pool(l.Pool.UUID)
 	if pl == nil {
@@ -162,14 +191,9 @@ func (parts balancerParts) toListener(l listener) (listed world.Listener, outdat
 	listed.BackendPort, _ = strconv.Atoi(pl.Tags[backendPortTag])
 	listed.Check.Port, _ = strconv.Atoi(pl.Tags[checkPortTag])
 	if m := parts.monitorOf(pl.UUID); m != nil {
-		if listed.Check.Protocol = m.Type; m.HTTP != nil && m.Type != spec.TCP {
-			listed.Check.Path = m.HTTP.Path
-			if codes := strings.Join(m.HTTP.Codes, ","); codes != anyGoodStatus {
-				listed.Check.Status, _ = strconv.Atoi(codes)
-				listed.Check.Status = cmp.Or(listed.Check.Status, -1)
-			}
-		}
+		m.describe(&listed)
 	}
+	listed.Tuning = listed.Tuning.Without(usualTuning())
 	for _, m := range parts.members[pl.UUID] {
 		if !listed.Has(m.Name) {
 			listed.Backends = append(listed.Backends, world.Backend{Name: m.Name, Address: m.Address})

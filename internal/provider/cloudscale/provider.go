@@ -54,7 +54,8 @@ type Provider struct {
 }
 
 var (
-	_ provider.Cloud         = (*Provider)(nil)
+	_ provider.Restarter     = (*Provider)(nil)
+	_ provider.Neighbourly   = (*Provider)(nil)
 	_ provider.AddressRouter = (*Provider)(nil)
 	_ provider.HostKeyReader = (*Provider)(nil)
 	_ provider.WriteChecker  = (*Provider)(nil)

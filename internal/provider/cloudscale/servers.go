@@ -96,6 +96,15 @@ func (p *Provider) StartServer(ctx context.Context, owner world.Owner, id string
 	return toServer(s)
 }
 
+// RestartServer implements provider.Restarter.
+func (p *Provider) RestartServer(ctx context.Context, owner world.Owner, id string) error {
+	_, err := existing[server](ctx, p, serversPath, owner, id)
+	if err == nil {
+		err = cloudhttp.Change[struct{}](ctx, p.api, http.MethodPost, serversPath+"/"+id+"/reboot", nil)
+	}
+	return failed(err, "reboot the server", id)
+}
+
 // DeleteServer returns once the server is gone, and succeeds if it was already.
 func (p *Provider) DeleteServer(ctx context.Context, owner world.Owner, id string) error {
 	return failed(p.deleteSlow(ctx, serversPath, owner, id), "delete the server", id)
@@ -115,6 +124,10 @@ func toServer(s server) (world.Server, error) {
 	if err != nil {
 		return world.Server{}, fmt.Errorf("server %s: %w", s.UUID, err)
 	}
+	return describeServer(s, tags), nil
+}
+
+func describeServer(s server, tags world.ServerTags) world.Server {
 	listed := world.Server{
 		ID: s.UUID, Tags: tags, ProviderID: "cloudscale://" + s.UUID, Size: s.Flavor.Slug, Zone: s.Zone.Slug, Region: strings.TrimRight(s.Zone.Slug, "0123456789"),
 	}
@@ -140,5 +153,5 @@ func toServer(s server) (world.Server, error) {
 			}
 		}
 	}
-	return listed, nil
+	return listed
 }

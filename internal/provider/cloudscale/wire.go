@@ -51,7 +51,9 @@ type region struct {
 // offer is a flavor or an image.
 type offer struct {
 	region
-	UUID string `json:"uuid"`
+	UUID     string `json:"uuid"`
+	Cores    int    `json:"vcpu_count"`
+	MemoryGB int    `json:"memory_gb"`
 }
 
 type subnet struct {
@@ -174,6 +176,7 @@ type retag struct {
 type balancer struct {
 	object
 	Status string    `json:"status"`
+	Zone   slug      `json:"zone"`
 	VIPs   []address `json:"vip_addresses"`
 }
 
@@ -229,6 +232,7 @@ type listenerPort struct {
 type listenerSettings struct {
 	Allowed      []string `json:"allowed_cidrs"`
 	ClientIdleMS int64    `json:"timeout_client_data_ms"`
+	ConnectMS    int64    `json:"timeout_member_connect_ms"`
 	MemberIdleMS int64    `json:"timeout_member_data_ms"`
 }
 
@@ -255,18 +259,23 @@ type monitorHTTP struct {
 	Codes   []string `json:"expected_codes"`
 	Path    string   `json:"url_path"`
 	Version string   `json:"version,omitempty"`
-	Host    string   `json:"host"`
+	Method  string   `json:"method"`
+	Host    string   `json:"host,omitempty"`
 }
 
 type monitor struct {
 	object
-	Type string       `json:"type"`
-	HTTP *monitorHTTP `json:"http"`
-	Pool stub         `json:"pool"`
+	monitorChange
+	Type string `json:"type"`
+	Pool stub   `json:"pool"`
 }
 
 type monitorChange struct {
-	HTTP *monitorHTTP `json:"http,omitempty"`
+	DelayS   int          `json:"delay_s"`
+	TimeoutS int          `json:"timeout_s"`
+	Up       int          `json:"up_threshold"`
+	Down     int          `json:"down_threshold"`
+	HTTP     *monitorHTTP `json:"http,omitempty"`
 }
 
 type monitorRequest struct {

@@ -4,7 +4,6 @@ package local
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -45,6 +44,8 @@ type Provider struct {
 	dir      state.Dir
 	cache    string
 	cloud    *client.Client
+	// project is set inside a machine.
+	project string
 }
 
 var (
@@ -76,13 +77,11 @@ func New(options Options) (*Provider, error) {
 		return nil, err
 	}
 	return &Provider{
-		site: options.Site,
-		settings: api.NetworkSettings{
-			MTU: cmp.Or(options.Spec.MTU, defaultMTU), Internet: options.Spec.Internet, PackageMirror: options.Spec.PackageMirror,
-		},
-		dir:   dir,
-		cache: cache,
-		cloud: client.New(dir, process.Program{Path: path, Args: options.Command}),
+		site:     options.Site,
+		settings: networkSettings(options.Spec),
+		dir:      dir,
+		cache:    cache,
+		cloud:    client.New(dir, process.Program{Path: path, Args: options.Command}),
 	}, nil
 }
 
@@ -105,6 +104,9 @@ func cachePath(cache string) (string, error) {
 
 // Project names this host and this Atoll home.
 func (p *Provider) Project(context.Context) (string, error) {
+	if p.project != "" {
+		return p.project, nil
+	}
 	host, _ := os.ReadFile("/etc/machine-id")
 	if host = bytes.TrimSpace(host); len(host) == 0 {
 		return string(p.dir), nil

@@ -32,7 +32,7 @@ func (p *Provider) createServer(ctx context.Context, req provider.ServerRequest)
 		Private: req.Private,
 	}
 	s, err := p.cloud.CreateServer(ctx, request)
-	if api.Is(err, api.ImageMissing) {
+	if api.Is(err, api.ImageMissing) && p.project == "" {
 		if err = p.FetchImage(ctx, req.Image, nil); err == nil {
 			s, err = p.cloud.CreateServer(ctx, request)
 		}
@@ -56,6 +56,19 @@ func (p *Provider) StartServer(ctx context.Context, owner world.Owner, id string
 		return world.Server{}, fmt.Errorf("start the local server %s: %w", id, err)
 	}
 	return toServer(s)
+}
+
+// RestartServer cuts the power, and boots the server again.
+func (p *Provider) RestartServer(ctx context.Context, owner world.Owner, id string) error {
+	found, err := p.find(ctx, owner, id)
+	if found {
+		err = p.cloud.StopServer(ctx, id)
+	}
+	if err != nil {
+		return fmt.Errorf("stop the local server %s: %w", id, err)
+	}
+	_, err = p.StartServer(ctx, owner, id)
+	return err
 }
 
 // DeleteServer returns once the server is gone, and succeeds if it was already.

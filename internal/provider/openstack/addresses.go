@@ -82,7 +82,7 @@ func (c call) toAddress(f floatingips.FloatingIP, all contents) (world.Address, 
 // PutAddress keeps the tags that others have put on a floating IP.
 func (p *Provider) PutAddress(ctx context.Context, req provider.AddressRequest) (world.Address, error) {
 	return with(ctx, p, "set up the floating IP "+req.Name, func(c call) (listed world.Address, err error) {
-		at, err := c.siteOf(ctx, req.Owner, req.NetworkID)
+		at, err := c.placeOf(ctx, req.Owner, req.NetworkID, req.SubnetID)
 		if err != nil {
 			return listed, err
 		}

@@ -84,14 +84,11 @@ func (c call) keyFor(ctx context.Context, req provider.BalancerRequest, want pro
 // PutBalancer gives the balancer its floating IP last, once it listens.
 func (p *Provider) PutBalancer(ctx context.Context, req provider.BalancerRequest) (world.Balancer, error) {
 	return with(ctx, p, "set up the load balancer "+req.Name, func(c call) (listed world.Balancer, err error) {
-		at, err := c.siteOf(ctx, req.Owner, req.NetworkID)
+		at, err := c.placeOf(ctx, req.Owner, req.NetworkID, req.SubnetID)
 		if err != nil {
 			return listed, err
 		}
-		tags := provider.OwnerTags(req.Owner).With(provider.Tags{provider.NameTag: req.Name, privateTag: strconv.FormatBool(req.Private), subnetTag: at.subnet.CIDR, keyTag: req.ID})
-		if req.Sole.IsValid() {
-			tags[soleTag] = req.Sole.String()
-		}
+		tags := balancerTags(req, at)
 		if req.ID == "" {
 			if tags[keyTag], err = c.keyFor(ctx, req, tags); err != nil {
 				return listed, err
@@ -110,6 +107,14 @@ func (p *Provider) PutBalancer(ctx context.Context, req provider.BalancerRequest
 		}
 		return c.toBalancer(ctx, all.balancers, all)
 	})
+}
+
+func balancerTags(req provider.BalancerRequest, at site) provider.Tags {
+	tags := provider.OwnerTags(req.Owner).With(provider.Tags{provider.NameTag: req.Name, privateTag: strconv.FormatBool(req.Private), subnetTag: at.subnet.CIDR, keyTag: req.ID})
+	if req.Sole.IsValid() {
+		tags[soleTag] = req.Sole.String()
+	}
+	return tags
 }
 
 var errBalancerGone = errors.New("it does not exist any more; run the command again")

@@ -59,7 +59,7 @@ func (c call) readCatalog(ctx context.Context) (*catalog, error) {
 	if c.catalog != nil && time.Since(c.catalog.readAt) < catalogLife {
 		return c.catalog, nil
 	}
-	fresh := &catalog{readAt: time.Now(), Catalog: world.Catalog{SizedDisks: true}}
+	fresh := &catalog{readAt: time.Now(), Catalog: world.Catalog{SizedDisks: true, Tuning: usualTuning()}}
 	reads, reading := errgroup.WithContext(ctx)
 	for _, read := range []func(context.Context, *catalog) error{c.readCompute, c.readImages, c.readNetworks, c.readVolumeOffers, c.readDrivers, c.readQuotas} {
 		reads.Go(func() error { return read(reading, fresh) })

@@ -116,8 +116,8 @@ func (all parts) poolWrite(l world.Listener, p *pool) *write {
 }
 
 func (all parts) monitorWrite(l world.Listener, p *pool) *write {
-	// Three seconds is the least that Octavia allows for UDP.
-	want := monitors.CreateOpts{PoolID: p.ID, Name: l.Name, Type: monitorType(l.Check), Delay: 3, Timeout: 2, MaxRetries: 1, MaxRetriesDown: 2}
+	t := l.Tuning.Or(usualTuning())
+	want := monitors.CreateOpts{PoolID: p.ID, Name: l.Name, Type: monitorType(l.Check), Delay: t.EveryS, Timeout: t.TimeoutS, MaxRetries: t.Rise, MaxRetriesDown: t.Fall}
 	if strings.HasPrefix(want.Type, "HTTP") {
 		if want.HTTPMethod, want.URLPath, want.ExpectedCodes = "GET", l.Check.Path, anySuccess; l.Check.Status != 0 {
 			want.ExpectedCodes = strconv.Itoa(l.Check.Status)
@@ -167,6 +167,7 @@ func (all parts) membersWrite(l world.Listener, p *pool) *write {
 
 func (all parts) listenerWrite(l world.Listener, have *listeners.Listener, p *pool) *write {
 	idle, allow := int(l.Idle.Milliseconds()), []string{}
+	t := l.Tuning.Or(usualTuning()).Or(world.Tuning{BackendIdleMS: idle})
 	for _, allowed := range slices.Compact(slices.SortedFunc(slices.Values(l.Allow), netip.Prefix.Compare)) {
 		allow = append(allow, allowed.String())
 	}
@@ -174,14 +175,15 @@ func (all parts) listenerWrite(l world.Listener, have *listeners.Listener, p *po
 		return &write{"create the listener " + l.Name, func(ctx context.Context) error {
 			return listeners.Create(ctx, all.Octavia, listeners.CreateOpts{
 				LoadbalancerID: all.balancer.ID, Name: l.Name, Protocol: listeners.Protocol(strings.ToUpper(l.Protocol)), ProtocolPort: l.Port,
-				DefaultPoolID: p.ID, TimeoutClientData: &idle, TimeoutMemberData: &idle, AllowedCIDRs: allow,
+				DefaultPoolID: p.ID, TimeoutClientData: &idle, TimeoutMemberData: &t.BackendIdleMS, TimeoutMemberConnect: &t.ConnectMS, ConnLimit: &t.MaxConnections, AllowedCIDRs: allow,
 			}).Err
 		}}
 	}
-	update := listeners.UpdateOpts{Name: &l.Name, DefaultPoolID: &p.ID, TimeoutClientData: &idle, TimeoutMemberData: &idle, AdminStateUp: new(true)}
+	update := listeners.UpdateOpts{Name: &l.Name, DefaultPoolID: &p.ID, TimeoutClientData: &idle, TimeoutMemberData: &t.BackendIdleMS, TimeoutMemberConnect: &t.ConnectMS, ConnLimit: &t.MaxConnections, AdminStateUp: new(true)}
 	if !slices.Equal(slices.Sorted(slices.Values(have.AllowedCIDRs)), slices.Sorted(slices.Values(allow))) {
 		update.AllowedCIDRs = &allow
-	} else if have.Name == l.Name && have.DefaultPoolID == p.ID && have.TimeoutClientData == idle && have.TimeoutMemberData == idle && isSound(have.AdminStateUp, have.ProvisioningStatus) {
+	} else if have.Name == l.Name && have.DefaultPoolID == p.ID && have.TimeoutClientData == idle && have.TimeoutMemberData == t.BackendIdleMS &&
+		have.TimeoutMemberConnect == t.ConnectMS && have.ConnLimit == t.MaxConnections && isSound(have.AdminStateUp, have.ProvisioningStatus) {
 		return nil
 	}
 	return &write{"correct the listener " + l.Name, func(ctx context.Context) error { return listeners.Update(ctx, all.Octavia, have.ID, update).Err }}

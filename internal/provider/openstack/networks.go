@@ -225,6 +225,7 @@ func (c call) toNetwork(ctx context.Context, owner world.Owner, all contents) (w
 		lack(len(missing)+len(surplus) > 0, "the rules of its security group have been changed")
 		lack(!c.securityGroups().tagged(*group), "it lacks its tags")
 	}
+	listed.SubnetID = s.subnet.ID
 	listed.Subnet, listed.MTU, listed.Outdated = s.cidr(), min(cmp.Or(mtu, publicMTU), publicMTU), cmp.Or(lacks...)
 	return listed, nil
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/attributestags"
 	"github.com/gophercloud/gophercloud/v2/openstack/networking/v2/extensions/layer3/floatingips"
@@ -197,7 +198,7 @@ func (c call) bind(ctx context.Context, f floatingips.FloatingIP, portID string)
 func (c call) ensurePort(ctx context.Context, s site, m mark, name string) (ports.Port, error) {
 	return c.ports().ensure(ctx, m, func() (*ports.Port, error) {
 		return ports.Create(ctx, c.Neutron, ports.CreateOpts{
-			Name: name, Description: m.String(), NetworkID: s.subnet.NetworkID, FixedIPs: []ports.IP{{SubnetID: s.subnet.ID}}, SecurityGroups: &[]string{s.group.ID},
+			Name: name, Description: m.String(), NetworkID: s.subnet.NetworkID, FixedIPs: []ports.IP{{SubnetID: s.subnet.ID}}, SecurityGroups: new(strings.Fields(s.group.ID)),
 		}).Extract()
 	})
 }

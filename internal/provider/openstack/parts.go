@@ -106,6 +106,11 @@ func monitorType(check world.Check) string {
 
 const anySuccess = "200-399"
 
+// usualTuning checks every three seconds, which is the least that Octavia allows for UDP.
+func usualTuning() world.Tuning {
+	return world.Tuning{ConnectMS: 5000, MaxConnections: -1, EveryS: 3, TimeoutS: 2, Rise: 1, Fall: 2}
+}
+
 func (all parts) toListeners() (listed []world.Listener) {
 	for _, have := range all.listeners {
 		l := world.Listener{Name: have.Name, Port: have.ProtocolPort, Protocol: strings.ToLower(have.Protocol), Idle: time.Duration(have.TimeoutClientData) * time.Millisecond}
@@ -118,6 +123,10 @@ func (all parts) toListeners() (listed []world.Listener) {
 		if p := all.poolOf(&have); p != nil {
 			all.describePool(&l, p)
 		}
+		if l.Tuning.ConnectMS, l.Tuning.MaxConnections = have.TimeoutMemberConnect, have.ConnLimit; have.TimeoutMemberData != have.TimeoutClientData {
+			l.Tuning.BackendIdleMS = have.TimeoutMemberData
+		}
+		l.Tuning = l.Tuning.Without(usualTuning())
 		listed = append(listed, l)
 	}
 	slices.SortFunc(listed, func(a, b world.Listener) int { return cmp.Compare(a.Name, b.Name) })
@@ -138,6 +147,7 @@ func (all parts) describePool(l *world.Listener, p *pool) {
 	}
 	slices.SortFunc(l.Backends, func(a, b world.Backend) int { return cmp.Compare(a.Name, b.Name) })
 	if m := p.monitor; m != nil {
+		l.Tuning.EveryS, l.Tuning.TimeoutS, l.Tuning.Rise, l.Tuning.Fall = m.Delay, m.Timeout, m.MaxRetries, m.MaxRetriesDown
 		if l.Check.Protocol = strings.ToLower(strings.TrimSuffix(m.Type, "-CONNECT")); strings.HasPrefix(m.Type, "HTTP") {
 			l.Check.Path = m.URLPath
 			l.Check.Status, _ = strconv.Atoi(m.ExpectedCodes) // A range counts as any success, and next sees if it is another.

@@ -39,7 +39,10 @@ type Provider struct {
 	joining map[string]int
 }
 
-var _ provider.Cloud = (*Provider)(nil)
+var (
+	_ provider.Neighbourly = (*Provider)(nil)
+	_ provider.Restarter   = (*Provider)(nil)
+)
 
 // New does no I/O.
 func New(options Options) *Provider {

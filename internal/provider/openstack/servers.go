@@ -178,6 +178,16 @@ func (p *Provider) StartServer(ctx context.Context, owner world.Owner, id string
 	})
 }
 
+// RestartServer implements provider.Restarter.
+func (p *Provider) RestartServer(ctx context.Context, owner world.Owner, id string) error {
+	return p.do(ctx, "reboot the server "+id, func(c call) error {
+		if _, err := c.awaitServer(ctx, owner, id, "it to be found", func(server) bool { return true }); err != nil {
+			return err
+		}
+		return servers.Reboot(ctx, c.Nova, id, servers.RebootOpts{Type: servers.HardReboot}).Err
+	})
+}
+
 // DeleteServer returns once the server is gone with its port, floating IP and volume.
 func (p *Provider) DeleteServer(ctx context.Context, owner world.Owner, id string) error {
 	return p.do(ctx, "delete the server "+id, func(c call) error {

@@ -41,6 +41,9 @@ var _ provider.Provider = (*Provider)(nil)
 // Project is the same for all hosts. Their host keys keep a wrong one from looking empty.
 func (*Provider) Project(context.Context) (string, error) { return "static hosts", nil }
 
+// Close ends every connection.
+func (p *Provider) Close() { p.lines.Close(func(netip.AddrPort) bool { return true }) }
+
 // Connect logs in to a host that the provider has listed.
 func (p *Provider) Connect(ctx context.Context, server world.Server) (*remote.Client, error) {
 	hosts := p.Hosts()

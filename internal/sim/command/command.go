@@ -2,11 +2,13 @@
 package command
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/netip"
 	"os"
 	"os/signal"
 	"syscall"
@@ -74,20 +76,23 @@ func faceCommand(name, what string, face func(sim.Ground) (http.Handler, error))
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM)
 			defer stop()
-			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", listen)
-			if err != nil {
-				return fmt.Errorf("%w; give another address with --listen", err)
-			}
-			defer listener.Close()
-			ground := sim.NewMemory()
+			ground, at := sim.NewMemory(), netip.AddrFrom4([4]byte{127, 0, 0, 1})
 			if !noMachines {
 				host, failure := sim.NewHost(name, home, localCloudVerb)
 				if failure != nil {
 					return fmt.Errorf("%w; or pass --no-machines", failure)
 				}
 				defer func() { err = errors.Join(err, host.Close(context.WithoutCancel(ctx))) }()
+				if at, err = host.Address(ctx); err != nil {
+					return err
+				}
 				ground = host
 			}
+			listener, err := new(net.ListenConfig).Listen(ctx, "tcp", cmp.Or(listen, netip.AddrPortFrom(at, 0).String()))
+			if err != nil {
+				return fmt.Errorf("%w; give another address with --listen", err)
+			}
+			defer listener.Close()
 			handler, err := face(ground)
 			if err != nil {
 				return err
@@ -97,7 +102,7 @@ func faceCommand(name, what string, face func(sim.Ground) (http.Handler, error))
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&listen, "listen", "127.0.0.1:0", "the address to serve on")
+	flags.StringVar(&listen, "listen", "", "the address to serve on; by default a free port where the machines, and so a controller, reach it")
 	flags.BoolVar(&noMachines, "no-machines", false, "keep everything in memory: servers do not boot, and addresses lead nowhere")
 	flags.StringVar(&home, "home", "", "the directory for machines, by default a temporary one")
 	return cmd

@@ -65,6 +65,8 @@ type listener struct {
 	PoolID     string         `json:"default_pool_id"`
 	ClientMS   int            `json:"timeout_client_data"`
 	MemberMS   int            `json:"timeout_member_data"`
+	ConnectMS  int            `json:"timeout_member_connect"`
+	Limit      int            `json:"connection_limit"`
 	Allowed    []netip.Prefix `json:"allowed_cidrs"`
 }
 
@@ -77,7 +79,9 @@ func (c *cloud) balancerRoutes() {
 	}.serve(c)
 	collection[listener, *listener]{
 		path: octavia + "/listeners", one: "listener", many: "listeners", all: &c.listeners,
-		fresh: func() listener { return listener{part: soundPart(), ClientMS: 50000, MemberMS: 50000} },
+		fresh: func() listener {
+			return listener{part: soundPart(), ClientMS: 50000, MemberMS: 50000, ConnectMS: 5000, Limit: -1}
+		},
 		create: func(c *call, l *listener) error {
 			l.Balancers = []reference{{l.BalancerID}}
 			return checkListener(c, l)

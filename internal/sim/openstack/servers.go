@@ -137,6 +137,10 @@ func switchPower(c *call, s *server) (err error) {
 	case err != nil:
 	case action["os-start"] != nil && s.Status == "SHUTOFF":
 		_, err = c.Ground.StartServer(c.ctx, s.machine)
+	case action["reboot"] != nil && s.Status == active:
+		if err = c.Ground.StopServer(c.ctx, s.machine); err == nil {
+			_, err = c.Ground.StartServer(c.ctx, s.machine)
+		}
 	case action["os-stop"] != nil && s.Status == active:
 		err = c.Ground.StopServer(c.ctx, s.machine)
 	default:
