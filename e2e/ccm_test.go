@@ -56,11 +56,10 @@ func TestTheCloudControllerManagerWithNoIdentity(t *testing.T) {
 	}
 	_ = json.Unmarshal(cloud.Call(http.MethodPost, "/v1/floating-ips", `{"ip_version": 4}`), &lent)
 	before := contents(cloud)
-	const ports = "ports: [{port: 80, targetPort: 8081}]"
 	inTurn(t, c, []part{
 		{"the vendor's annotations keep their meaning", func(t *testing.T, c *harness.Cluster) {
 			c.Create(harness.Service("web", strings.ReplaceAll(`*name: shop-front, *pool-protocol: proxyv2, *pool-algorithm: source_ip, *health-monitor-delay-s: "7",
-				*timeout-member-data-ms: "70000", *timeout-client-data-ms: "60000", *ip-mode: VIP, *floating-ips: '["`+lent.Network.String()+`"]'`, "*", "k8s.cloudscale.ch/loadbalancer-"), ports))
+				*timeout-member-data-ms: "70000", *timeout-client-data-ms: "60000", *ip-mode: VIP, *floating-ips: '["`+lent.Network.String()+`"]'`, "*", "k8s.cloudscale.ch/loadbalancer-"), "ports: [{port: 80, targetPort: 8081}]"))
 			c.Ingress("web")
 			wantAnswers(t, c, "tcp", netip.AddrPortFrom(lent.Network.Addr(), 80), "hello\n", "plain-web-1 v2")
 			wantText(t, contents(cloud), `"name":"shop-front"`, `"algorithm":"source_ip"`, `"delay_s":7`, `"timeout_member_data_ms":70000`, `"timeout_client_data_ms":60000`)
@@ -73,7 +72,7 @@ func TestTheCloudControllerManagerWithNoIdentity(t *testing.T) {
 		{"an annotation takes no balancer, and adopt keeps its address", func(t *testing.T, c *harness.Cluster) {
 			_ = json.Unmarshal(cloud.Call(http.MethodPost, "/v1/load-balancers", `{"name": "k8s-service-0", "flavor": "lb-standard", "zone": "rma1"}`), &former)
 			made := contents(cloud)
-			c.Create(harness.Service("moved", "k8s.cloudscale.ch/loadbalancer-uuid: "+former.UUID, ports))
+			c.Create(harness.Service("moved", "k8s.cloudscale.ch/loadbalancer-uuid: "+former.UUID, "ports: [{port: 80, targetPort: 8080}]"))
 			c.AwaitEvent("service/moved", "atoll adopt balancer "+former.UUID+" --service default/moved")
 			if contents(cloud) != made {
 				t.Errorf("before the adoption the project holds\n%s", contents(cloud))
@@ -82,7 +81,7 @@ func TestTheCloudControllerManagerWithNoIdentity(t *testing.T) {
 			if ip := c.Ingress("moved")[0]; ip != former.VIPs[0].Address {
 				t.Errorf("the Service has %s, and the balancer had %v", ip, former.VIPs)
 			}
-			wantAnswers(t, c, "tcp", netip.AddrPortFrom(former.VIPs[0].Address, 80), "hello\n", "plain-web-1 none")
+			wantAnswers(t, c, "tcp", netip.AddrPortFrom(former.VIPs[0].Address, 80), getRoot, "Hello from")
 			c.Kubectl("delete", "service", "moved", "--timeout=3m")
 		}},
 	})

@@ -1,40 +1,18 @@
-//go:build linux
+//go:build linux && long
 
 package e2e
 
 import (
 	"context"
-	"fmt"
-	"net/http"
 	"net/netip"
-	"os"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/atoll-project/atoll/e2e/harness"
-	"github.com/atoll-project/atoll/internal/artifact"
 	"github.com/atoll-project/atoll/internal/sim"
 )
-
-// atCloudscale is the example, aimed at a simulator.
-func atCloudscale(home *harness.Cluster, cloud harness.Simulator) *harness.Cluster {
-	text, _ := os.ReadFile(harness.Repo("examples/cloudscale.yaml"))
-	c := home.Neighbour(string(text) + fmt.Sprintf("downloads: {source: %s}\n", artifact.DefaultSource(true)))
-	c.Edit("region: rma\n", "region: rma\n      requestsPerSecond: 5000\n      url: "+cloud.URL+"\n")
-	c.Env = []string{"CLOUDSCALE_API_TOKEN=" + harness.Token}
-	return c
-}
-
-// contents is all that the project holds.
-func contents(cloud harness.Simulator) (all string) {
-	for _, kind := range strings.Fields(`servers server-groups networks subnets routers floating-ips
-		load-balancers load-balancers/pools load-balancers/listeners load-balancers/health-monitors`) {
-		all += fmt.Sprintf("%s: %s\n", kind, cloud.Call(http.MethodGet, "/v1/"+kind, ""))
-	}
-	return all
-}
 
 func TestAClusterThroughTheCloudscaleSimulator(t *testing.T) {
 	home := harness.New(t, "")

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -19,7 +20,47 @@ import (
 )
 
 func (s *controlled) longParts() []part {
-	return []part{{"a cloud that only fails has nothing deleted", s.outages}}
+	return []part{{"a partition deletes nothing", s.partition}, {"a cloud that only fails has nothing deleted", s.outages}}
+}
+
+// observed is what a failure must leave as it is.
+func (s *controlled) observed(t *testing.T, c *harness.Cluster) string {
+	servers, err := c.Servers()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return fmt.Sprint(len(servers), c.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].metadata.uid}"), strings.Count(contents(s.zurich), `"href"`))
+}
+
+// outlast waits until the controller has ended a pass that began after a machine could have been rebooted and replaced.
+func outlast(c *harness.Cluster, patience time.Duration) {
+	due := time.Now().Add(patience)
+	c.Eventually("a later pass", func() error {
+		text := c.Kubectl("get", "configmap", "--namespace=kube-system", "atoll-controller", "-o", `jsonpath={.data.status\.v1}`)
+		var st harness.Controller
+		if json.Unmarshal([]byte(text), &st) != nil || st.LastPass.Before(due) {
+			return errors.New(text)
+		}
+		return nil
+	})
+}
+
+func (s *controlled) partition(t *testing.T, c *harness.Cluster) {
+	const far = "shop-far-1"
+	before, boot := s.observed(t, c), c.SSH(far, "cat /proc/1/stat | cut -d' ' -f22")
+	var others []string
+	for _, m := range c.Machines() {
+		if m.Provider == "zurich" {
+			others = append(others, m.Address)
+		}
+	}
+	c.SSH(far, "nft 'add table ip cut; add chain ip cut in { type filter hook prerouting priority -400; }; add rule ip cut in ip saddr { "+strings.Join(others, ",")+" } drop'")
+	awaitProblem(c, "fell silent (shop-far-1), as in a partition")
+	outlast(c, 45*time.Second)
+	if after := s.observed(t, c); after != before || c.SSH(far, "nft delete table ip cut; cat /proc/1/stat | cut -d' ' -f22") != boot {
+		t.Errorf("it was rebooted, or %s has become %s", before, after)
+	}
+	awaitReady(c, far)
 }
 
 func (s *controlled) outages(t *testing.T, c *harness.Cluster) {
@@ -57,6 +98,14 @@ func TestThreeControllersOnTheLocalCloud(t *testing.T) {
 			c.Kubectl("apply", "-f", harness.Repo("e2e/workload/balanced.yaml"))
 			c.Create(harness.Service("web", "", tcpAndUDP))
 			wantAnswers(t, c, "tcp", netip.AddrPortFrom(c.Ingress("web")[0], 80), getRoot, "Hello from")
+		}},
+		{"a balancer with no listeners of its own serves while Services want it", func(t *testing.T, c *harness.Cluster) {
+			c.Write("cluster.yaml", c.Read("cluster.yaml")+"addresses: {www: {provider: here}}\nbalancers: {www: {pools: [control], addresses: [www]}}\nservices: {classes: {edge: {balancer: www}}}\n")
+			c.Apply()
+			c.Create(harness.Service("shared", "", "loadBalancerClass: atoll/edge, "+tcpAndUDP))
+			wantAnswers(t, c, "tcp", netip.AddrPortFrom(c.Ingress("shared")[0], 80), getRoot, "Hello from")
+			c.Kubectl("delete", "service", "shared", "--timeout=3m")
+			c.AwaitSettled()
 		}},
 		{"it takes backups and defragments etcd", func(t *testing.T, c *harness.Cluster) {
 			host := netip.PrefixFrom(netip.MustParseAddr(machine(c, control).Address), 24).Masked().Addr().Next().Next()

@@ -3,8 +3,6 @@
 package e2e
 
 import (
-	"encoding/json"
-	"errors"
 	"fmt"
 	"net/http"
 	"net/netip"
@@ -91,7 +89,6 @@ func TestTheControllerAcrossTwoClouds(t *testing.T) {
 		{"a deleted machine comes back", s.comeBack},
 		{"a pending pod grows the pool that has stock, which then shrinks", s.autoscaling},
 		{"commits are applied, and the leader is killed in a rollout", s.commits},
-		{"a partition deletes nothing", s.partition},
 	}, s.longParts(), []part{
 		{"destroy takes a Service's balancer and name with the API down", func(t *testing.T, c *harness.Cluster) {
 			c.Create(harness.Service("last", "atoll/dns-names: last.shop.example", "ports: [{port: 80, targetPort: 8080}]"))
@@ -270,44 +267,4 @@ func (s *controlled) commits(t *testing.T, c *harness.Cluster) {
 	c.Atoll("resume")
 	c.AwaitText("[]", func() string { return fmt.Sprint(controllerOf(c).Problems) })
 	c.Atoll("plan", "--exit-code")
-}
-
-// observed is what a failure must leave as it is.
-func (s *controlled) observed(t *testing.T, c *harness.Cluster) string {
-	servers, err := c.Servers()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return fmt.Sprint(len(servers), c.Kubectl("get", "nodes", "-o", "jsonpath={.items[*].metadata.uid}"), strings.Count(contents(s.zurich), `"href"`))
-}
-
-// outlast waits until the controller has ended a pass that began after a machine could have been rebooted and replaced.
-func outlast(c *harness.Cluster, patience time.Duration) {
-	due := time.Now().Add(patience)
-	c.Eventually("a later pass", func() error {
-		text := c.Kubectl("get", "configmap", "--namespace=kube-system", "atoll-controller", "-o", `jsonpath={.data.status\.v1}`)
-		var st harness.Controller
-		if json.Unmarshal([]byte(text), &st) != nil || st.LastPass.Before(due) {
-			return errors.New(text)
-		}
-		return nil
-	})
-}
-
-func (s *controlled) partition(t *testing.T, c *harness.Cluster) {
-	const far = "shop-far-1"
-	before, boot := s.observed(t, c), c.SSH(far, "cat /proc/1/stat | cut -d' ' -f22")
-	var others []string
-	for _, m := range c.Machines() {
-		if m.Provider == "zurich" {
-			others = append(others, m.Address)
-		}
-	}
-	c.SSH(far, "nft 'add table ip cut; add chain ip cut in { type filter hook prerouting priority -400; }; add rule ip cut in ip saddr { "+strings.Join(others, ",")+" } drop'")
-	awaitProblem(c, "fell silent (shop-far-1), as in a partition")
-	outlast(c, 45*time.Second)
-	if after := s.observed(t, c); after != before || c.SSH(far, "nft delete table ip cut; cat /proc/1/stat | cut -d' ' -f22") != boot {
-		t.Errorf("it was rebooted, or %s has become %s", before, after)
-	}
-	awaitReady(c, far)
 }

@@ -1,4 +1,4 @@
-//go:build linux
+//go:build linux && long
 
 package e2e
 
@@ -69,8 +69,6 @@ dns:
     ttl: 2s
     rfc2136: {server: "%s", keyName: atoll, secret: {env: TSIG_SECRET}}
 `
-
-const getRoot = "GET / HTTP/1.0\r\n\r\n"
 
 // sites is one cluster over two local sites and a static host.
 type sites struct {
@@ -152,24 +150,6 @@ func (s *sites) create(t *testing.T, c *harness.Cluster) {
 		}
 	}
 	wantText(t, c.Atoll("status"), "www.shop.example: "+s.v4.String(), "3 backends")
-}
-
-// wantAnswers asks until each of the texts has been in some answer.
-func wantAnswers(t *testing.T, c *harness.Cluster, protocol string, at netip.AddrPort, ask string, wanted ...string) {
-	t.Helper()
-	wanted = slices.Clone(wanted)
-	c.Eventually(fmt.Sprint("every backend to answer on ", protocol, " ", at), func() error {
-		answer, err := harness.Ask(t.Context(), protocol, at, ask, time.Second)
-		if wanted = slices.DeleteFunc(wanted, func(want string) bool { return strings.Contains(answer, want) }); len(wanted) > 0 {
-			return errors.Join(fmt.Errorf("none has said %q; the last said %q", wanted, answer), err)
-		}
-		return nil
-	})
-}
-
-func machine(c *harness.Cluster, name string) harness.Machine {
-	machines := c.Machines()
-	return machines[slices.IndexFunc(machines, func(m harness.Machine) bool { return m.Name == name })]
 }
 
 func isOpen(address string, port string) bool {

@@ -27,7 +27,7 @@ type Balancer struct {
 	Pools       []string            `json:"pools,omitempty" example:"[edge]" doc:"The pools whose machines run HAProxy. Any role will do."`
 	Addresses   []string            `json:"addresses,omitempty" example:"[www]" doc:"The entries of addresses to listen on. With none, a balancer on pools listens on each machine's own."`
 	Names       map[string]Name     `json:"names,omitempty" example:"{www.shop.example: {}}" doc:"The DNS names that lead to the balancer."`
-	Listeners   map[string]Listener `json:"listeners" required:"true" example:"{https: {port: 443, to: {pools: [web], port: 30443}}}" doc:"The ports that the balancer serves, by name."`
+	Listeners   map[string]Listener `json:"listeners,omitempty" example:"{https: {port: 443, to: {pools: [web], port: 30443}}}" doc:"The ports that the balancer serves, by name. One on pools that Services share may have none."`
 	RenamedFrom string              `json:"renamedFrom,omitempty" example:"old" doc:"The balancer's former name. It stays as it is."`
 
 	Custom Custom `json:"-"`

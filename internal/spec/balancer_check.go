@@ -118,6 +118,9 @@ func checkBalancers(r *report, c *Cluster, root *place) {
 				r.refuse(item, &fault{"this provider leads a floating address only to what has a public one", "remove the address, or make the balancer or its pools public"})
 			}
 		}
+		if listeners := at.at("listeners"); len(b.Listeners) == 0 && listeners.usable() && !at.hasStrayKey && (b.Provider != "" || !c.Services.share(name)) {
+			r.add(at.key, listeners, &fault{`the required field "listeners" is missing or empty`, "add it, as in `listeners: {https: {port: 443, to: {pools: [web], port: 30443}}}`"})
+		}
 		checkListeners(r, c, b, at, root, taken)
 	}
 	checkAPIBalancer(r, c, root)

@@ -12,6 +12,7 @@ func TestControllerRefusals(t *testing.T) {
 		refused("a path outside", git("path: ../c.yaml, url: 'https://a.example/b'"), "17:26: controller.git.path|not a file in the repository"),
 		refused("a range upside down", edit("count: 2", "count: {min: 3, max: 2}"), "16:26: pools.workers.count.max|less than min"),
 		refused("a range with nobody to scale", edit("count: 2", "count: {max: 2}")+"controller: {enabled: false}\n", "16:5: pools.workers.count|not enabled"),
+		refused("a balancer that nothing uses", base+"balancers: {b: {pools: [workers]}}\n", "17:13: balancers.b.listeners|missing or empty"),
 		refused("a class of two kinds", base+"services: {classes: {a: {provider: here, balancer: b}}}\n", "17:22: services.classes.a|exactly one"),
 	)
 }

@@ -13,6 +13,15 @@ type Class struct {
 	Balancer string `json:"balancer,omitempty" example:"www" doc:"The entry of balancers that Services get ports on."`
 }
 
+func (s Services) share(balancer string) bool {
+	for _, class := range s.Classes {
+		if class.Balancer == balancer {
+			return true
+		}
+	}
+	return false
+}
+
 // noClass leaves the Services that name none to another controller.
 const noClass = "none"
 

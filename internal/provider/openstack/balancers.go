@@ -141,7 +141,7 @@ func (c call) putBalancer(ctx context.Context, req provider.BalancerRequest, at 
 		return err
 	}
 	if !req.Private && !req.Sole.IsValid() {
-		if _, err := c.ensurePublic(ctx, mark{req.Owner, forBalancer, tags[keyTag]}, b.VipPortID); err != nil {
+		if err := c.ensurePublic(ctx, mark{req.Owner, forBalancer, tags[keyTag]}, b.VipPortID); err != nil {
 			return err
 		}
 	}

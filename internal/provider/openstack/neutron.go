@@ -204,15 +204,15 @@ func (c call) ensurePort(ctx context.Context, s site, m mark, name string) (port
 }
 
 // ensurePublic gives a port a floating IP that goes with it.
-func (c call) ensurePublic(ctx context.Context, m mark, portID string) (floatingips.FloatingIP, error) {
+func (c call) ensurePublic(ctx context.Context, m mark, portID string) error {
 	f, err := c.floatingIPs().ensure(ctx, m, func() (*floatingips.FloatingIP, error) { return c.allocate(ctx, m) })
 	if err == nil {
 		err = c.bind(ctx, f, portID)
 	}
 	if err != nil {
-		return f, fmt.Errorf("its floating IP: %w", err)
+		return fmt.Errorf("its floating IP: %w", err)
 	}
-	return f, nil
+	return nil
 }
 
 func (c call) allocate(ctx context.Context, m mark) (*floatingips.FloatingIP, error) {

@@ -135,7 +135,7 @@ func (c call) launch(ctx context.Context, at site, m mark, req provider.ServerRe
 		return s, fmt.Errorf("its port: %w", err)
 	}
 	if request.Networks = []servers.Network{{Port: port.ID}}; !req.Private {
-		if _, err := c.ensurePublic(ctx, m, port.ID); err != nil {
+		if err := c.ensurePublic(ctx, m, port.ID); err != nil {
 			return s, err
 		}
 	}
