@@ -58,6 +58,23 @@ func Change[Body any](ctx context.Context, c *Client, method, path string, body 
 	}, unheard, unavailable, unclear)
 }
 
+// Once is for a call that must not happen twice, and whose effect the API does not show. A lost answer counts as a success.
+func Once(ctx context.Context, budget *Budget, call func() error) error {
+	err := budget.repeat(ctx, call, unheard, unavailable)
+	if _, answered := errors.AsType[*Error](err); err != nil && !answered && outcomeOf(err) == unclear {
+		return ctx.Err()
+	}
+	return err
+}
+
+// Trigger posts to a path with no body, as Once does.
+func Trigger(ctx context.Context, c *Client, path string) error {
+	return Once(ctx, c.Budget, func() error {
+		_, err := c.send(ctx, http.MethodPost, path, nil)
+		return err
+	})
+}
+
 // Delete succeeds if the API says that the thing is gone already.
 func Delete(ctx context.Context, c *Client, path string) error {
 	if err := Change[struct{}](ctx, c, http.MethodDelete, path, nil); !HasStatus(err, http.StatusNotFound) {

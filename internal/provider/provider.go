@@ -131,7 +131,7 @@ type AddressRouter interface {
 
 // Restarter is a cloud that can reboot a server whose system does not answer.
 type Restarter interface {
-	// RestartServer returns once the cloud has accepted that.
+	// RestartServer returns once the cloud has accepted that, or may have. It never asks twice.
 	RestartServer(ctx context.Context, owner world.Owner, id string) error
 }
 

@@ -100,7 +100,7 @@ func (p *Provider) StartServer(ctx context.Context, owner world.Owner, id string
 func (p *Provider) RestartServer(ctx context.Context, owner world.Owner, id string) error {
 	_, err := existing[server](ctx, p, serversPath, owner, id)
 	if err == nil {
-		err = cloudhttp.Change[struct{}](ctx, p.api, http.MethodPost, serversPath+"/"+id+"/reboot", nil)
+		err = cloudhttp.Trigger(ctx, p.api, serversPath+"/"+id+"/reboot")
 	}
 	return failed(err, "reboot the server", id)
 }

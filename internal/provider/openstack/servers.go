@@ -184,7 +184,7 @@ func (p *Provider) RestartServer(ctx context.Context, owner world.Owner, id stri
 		if _, err := c.awaitServer(ctx, owner, id, "it to be found", func(server) bool { return true }); err != nil {
 			return err
 		}
-		return servers.Reboot(ctx, c.Nova, id, servers.RebootOpts{Type: servers.HardReboot}).Err
+		return cloudhttp.Once(ctx, c.Budget, func() error { return servers.Reboot(ctx, c.Nova, id, servers.RebootOpts{Type: servers.HardReboot}).Err })
 	})
 }
 
