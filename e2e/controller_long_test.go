@@ -70,12 +70,13 @@ func (s *controlled) outages(t *testing.T, c *harness.Cluster) {
 	before, id := s.observed(t, c), machine(c, "shop-web-2").ID
 	s.zurich.Call(http.MethodPost, "/v1/servers/"+id+"/stop", "")
 	c.AwaitText("node.cloudprovider.kubernetes.io/shutdown", func() string { return c.Kubectl("get", "node", "shop-web-2", "-o", "jsonpath={.spec.taints}") })
+	defer s.zurich.SetFaults(sim.Faults{})
 	for _, status := range []int{http.StatusNotFound, http.StatusUnauthorized, http.StatusTooManyRequests, http.StatusInternalServerError, -1} {
 		s.zurich.SetFaults(sim.Faults{Outage: status})
-		// A new leader surveys at once, and takes nothing from an earlier list.
-		c.SSH(shopControl, "systemctl restart atoll-controller")
-		outlast(c, time.Second)
-		awaitProblem(c, "provider zurich")
+		// This ends the leader's term. The next begins with a survey, and takes nothing from an earlier list.
+		c.Kubectl("patch", "lease", "--namespace=kube-system", "atoll-controller", "-p", `{"spec": {"holderIdentity": "other"}}`)
+		outlast(c, 15*time.Second)
+		awaitProblem(c, map[bool]string{true: fmt.Sprint(": ", status, " "), false: "provider zurich"}[status > 0])
 	}
 	s.zurich.SetFaults(sim.Faults{})
 	awaitReady(c, "shop-web-2")
