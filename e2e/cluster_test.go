@@ -135,7 +135,8 @@ func badInput(t *testing.T, c *harness.Cluster) {
 		c.Write("cluster.identity.age", identity)
 	}
 	c.Edit("count: 2", "cuont: 2")
-	refused(`cluster.yaml:19:5: `, "apply", "destroy")
+	above, _, _ := strings.Cut(spec, "count: 2")
+	refused(fmt.Sprintf("cluster.yaml:%d:5: ", strings.Count(above, "\n")+1), "apply", "destroy")
 	c.Edit("name: demo", "name: other")
 	refused("cannot be renamed", "apply", "destroy")
 	c.Edit("providers:", "network: {pods: 10.64.0.0/13}\nproviders:")

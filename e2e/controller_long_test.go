@@ -171,3 +171,38 @@ func TestTheControllerRenewsCertificates(t *testing.T) {
 		t.Error("they were renewed only after they had expired")
 	}
 }
+
+func TestAnUpgradeAndARestoreBesideTheController(t *testing.T) {
+	c := harness.New(t, strings.Replace(specOn("1.33.4"), "count: 2", "count: 1", 1)+"controller: {}\n")
+	c.LogControllersOnFailure()
+	c.Apply()
+	c.Atoll("image", "load", harness.Repo("bin/workload.tar"))
+	c.Login()
+	c.Kubectl("apply", "-f", harness.Repo("e2e/workload/balanced.yaml"))
+	c.Create(harness.Service("kept", "", tcpAndUDP))
+	kept := c.Ingress("kept")[0]
+	wantServices := func(names ...string) {
+		t.Helper()
+		c.Eventually(fmt.Sprint("balancers for ", names), func() error {
+			if have := harness.JSON[struct{ Balancers map[string]struct{} }](c, "status").Balancers; len(have) != len(names) {
+				return fmt.Errorf("there are %v", have)
+			}
+			return nil
+		})
+		for _, name := range names {
+			wantAnswers(t, c, "tcp", netip.AddrPortFrom(c.Ingress(name)[0], 80), getRoot, "Hello from")
+		}
+		if now := c.Ingress("kept")[0]; now != kept {
+			t.Errorf("the Service has moved from %s to %s", kept, now)
+		}
+		c.AwaitSettled()
+	}
+	c.Edit("1.33.4", "1.34.3")
+	c.Apply()
+	wantVersion(t, c, "1.34.3")
+	c.Atoll("backup", "create")
+	c.Create(harness.Service("later", "", tcpAndUDP))
+	wantServices("kept", "later")
+	c.Atoll("backup", "restore", "latest", "--yes")
+	wantServices("kept")
+}
