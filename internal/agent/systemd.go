@@ -16,6 +16,8 @@ import (
 
 const (
 	journalLines = 12
+	// failureLookback covers what a unit prints between two failures, such as its usage.
+	failureLookback = 500
 	// failingAfter restarts in a row, a unit counts as failing and not as starting.
 	failingAfter = 3
 	// steadyAfter is how long a unit that has crashed must run to count as up.
@@ -121,9 +123,23 @@ func (s *systemd) awaitActive(ctx context.Context, unit string) error {
 }
 
 func journal(ctx context.Context, unit string) string {
-	text, err := output(ctx, "journalctl", "--no-pager", "--quiet", "--output=cat", fmt.Sprint("--lines=", journalLines), "--unit="+service(unit))
+	return lastLines(readJournal(ctx, unit, journalLines), journalLines)
+}
+
+// upToLastFailure drops the lines of a restart that is under way, which would push the cause out.
+func upToLastFailure(text string) string {
+	i := strings.LastIndex(text, ": Failed with result")
+	if i < 0 {
+		return text
+	}
+	rest, _, _ := strings.Cut(text[i:], "\n")
+	return text[:i] + rest
+}
+
+func readJournal(ctx context.Context, unit string, lines int) string {
+	text, err := output(ctx, "journalctl", "--no-pager", "--quiet", "--output=cat", fmt.Sprint("--lines=", lines), "--unit="+service(unit))
 	if err != nil || text == "" {
 		return fmt.Sprintf("(nothing could be read: %v)", err)
 	}
-	return lastLines(text, journalLines)
+	return text
 }

@@ -43,7 +43,7 @@ func (b *builder) service(s service) {
 	}
 	text.WriteString("\nStartLimitIntervalSec=0\n\n[Service]\n")
 	if s.guarded {
-		text.WriteString("ExecStartPre=/usr/sbin/nft --terse list chain inet atoll egress\n")
+		text.WriteString("ExecStartPre=/bin/sh -c 'exec /usr/sbin/nft --terse list chain inet atoll egress >/dev/null'\n")
 	}
 	if s.awaitAPI != 0 {
 		fmt.Fprintf(&text, "ExecStartPre=-%s await-api %d\n", nodedoc.AgentPath, s.awaitAPI)
