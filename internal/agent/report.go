@@ -89,7 +89,7 @@ func (s *systemd) down(ctx context.Context, units []nodedoc.Unit) (down []world.
 		case err != nil:
 			return nil, nil, err
 		case failing:
-			down = append(down, world.DownUnit{Name: unit.Name, Journal: lastLines(upToLastFailure(readJournal(ctx, unit.Name, failureLookback)), journalLines)})
+			down = append(down, world.DownUnit{Name: unit.Name, Journal: lastLines(upToLastRestart(readJournal(ctx, unit.Name, failureLookback)), journalLines)})
 		case !up || (unit.Health != "" && mesh.CheckHealth(ctx, unit.Health) != nil):
 			down = append(down, world.DownUnit{Name: unit.Name})
 		}

@@ -126,14 +126,14 @@ func journal(ctx context.Context, unit string) string {
 	return lastLines(readJournal(ctx, unit, journalLines), journalLines)
 }
 
-// upToLastFailure drops the lines of a restart that is under way, which would push the cause out.
-func upToLastFailure(text string) string {
-	i := strings.LastIndex(text, ": Failed with result")
-	if i < 0 {
-		return text
+// upToLastRestart drops a run that is under way, which would push the cause out. It does not
+// cut at the failure, since journald may store that before the program's own last words.
+func upToLastRestart(text string) string {
+	restart := strings.LastIndex(text, ": Scheduled restart job")
+	if end := strings.LastIndex(text[:max(restart, 0)], "\n"); end > 0 {
+		return text[:end]
 	}
-	rest, _, _ := strings.Cut(text[i:], "\n")
-	return text[:i] + rest
+	return text
 }
 
 func readJournal(ctx context.Context, unit string, lines int) string {

@@ -4,13 +4,13 @@ package agent
 
 import "testing"
 
-func TestAFailingUnitIsQuotedUpToItsLastFailure(t *testing.T) {
-	const failure = "unknown flag\na.service: Failed with result 'exit-code'."
+func TestAFailingUnitIsQuotedUpToItsLastRestart(t *testing.T) {
+	const failure, restart = "a.service: Failed with result 'exit-code'.\nunknown flag", "\na.service: Scheduled restart job, restart counter is at 3.\n"
 	for text, want := range map[string]string{
-		failure + "\nStarted a.service\n" + failure + "\nStarted a.service\nUsage:": failure + "\nStarted a.service\n" + failure,
+		failure + restart + failure + restart + "Usage:": failure + restart + failure,
 		"Started a.service": "Started a.service",
 	} {
-		if got := upToLastFailure(text); got != want {
+		if got := upToLastRestart(text); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
